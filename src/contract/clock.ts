@@ -1,0 +1,55 @@
+/** Time as a port, so that tests can drive it. */
+export interface Clock {
+  /** Wall time, for what is stored or shown. */
+  nowMs(): number;
+  /** Never jumps, for durations and leases. */
+  monotonicMs(): number;
+  /** Calls back once after `ms`. Returns the way to cancel. */
+  after(ms: number, callback: () => void): () => void;
+}
+
+// Node fires a longer timer at once.
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  nowMs: () => Date.now(),
+  monotonicMs: () => performance.now(),
+  after(ms, callback) {
+    const timer = setTimeout(callback, Math.min(ms, LONGEST_TIMER_MS));
+    return () => clearTimeout(timer);
+  },
+};
+
+export function sleep(clock: Clock, ms: number): Promise<void> {
+  return new Promise((resolve) => clock.after(ms, resolve));
+}
+
+/** What `work` gives, or undefined once `ms` have passed. The work itself goes on. */
+export function within<T>(clock: Clock, ms: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const cancel = clock.after(ms, () => resolve(undefined));
+    void work.then(resolve, reject).finally(cancel);
+  });
+}
+
+/** Runs `work` again `ms` after each run has ended. Returns the way to stop. */
+export function repeat(clock: Clock, ms: number, work: () => void | Promise<void>): () => void {
+  let stopped = false;
+  const run = async () => {
+    await work();
+    if (!stopped) cancel = clock.after(ms, () => void run());
+  };
+  let cancel = clock.after(ms, () => void run());
+  return () => {
+    stopped = true;
+    cancel();
+  };
+}
+
+let last = { ms: Number.NaN, iso: "" };
+
+/** Formatting a date costs more than the rest of a trace, and busy milliseconds repeat. */
+export function isoTime(ms: number): string {
+  if (last.ms !== ms) last = { ms, iso: new Date(ms).toISOString() };
+  return last.iso;
+}

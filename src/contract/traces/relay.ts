@@ -1,0 +1,5 @@
+import type { Levels } from "./level.js";
+
+export type RelayTrace = never;
+
+export const RELAY_LEVELS: Levels<RelayTrace> = {};

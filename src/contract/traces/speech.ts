@@ -1,0 +1,5 @@
+import type { Levels } from "./level.js";
+
+export type SpeechTrace = never;
+
+export const SPEECH_LEVELS: Levels<SpeechTrace> = {};

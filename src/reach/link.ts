@@ -1,0 +1,113 @@
+import type { Clock } from "../contract/clock.js";
+import type { JsonObject } from "../contract/json.js";
+import type { Reach } from "../contract/reach.js";
+import type { Trace } from "../contract/traces.js";
+import type { Capability, Grant } from "./capabilities.js";
+import type { ServerSettings } from "./settings.js";
+
+export type Answer =
+  { kind: "result"; result: unknown } | { kind: "error"; code: number; message: string; data?: unknown };
+
+/** Every request ends in exactly one of these. `not-sent` is certain. */
+export type Reply =
+  | Answer
+  | { kind: "not-sent"; why: "link-lost" | "may-not-act" | "cancelled" }
+  | { kind: "no-answer"; why: "timeout" | "link-lost" | "cancelled" };
+
+export interface RequestOptions {
+  /** The server's `requestTimeoutMs` by default. */
+  timeoutMs?: number;
+  /** Ends the wait and sends `notifications/cancelled`. */
+  signal?: AbortSignal;
+  /** Gets an answer that came after the timeout. */
+  onLate?: (answer: Answer) => void;
+}
+
+/** One transport whose policy exchange has ended. A reconnect makes a new one. */
+export interface Connection {
+  /** Empty once the connection has dropped. */
+  readonly grant: Grant;
+  /** What its manifest offers, with the server's `assume`. */
+  readonly advertised: Grant;
+  /** Never rejects. */
+  request(method: string, params: JsonObject, options?: RequestOptions): Promise<Reply>;
+  /** False when it certainly wasn't sent. */
+  notify(method: string, params: JsonObject): boolean;
+}
+
+export interface Inbound {
+  connection: Connection;
+  /** The frame's size. */
+  bytes: number;
+  /** Undefined when it came as a notification. */
+  requestId?: string | number;
+}
+
+/** A method that servers call, as a request or as a notification. Handlers start in wire order. */
+export interface InboundMethod {
+  /** Checked against the live grant before `handle` runs. */
+  capability?: Capability;
+  /** Also check `params.featureSet` against the manifest (MCPL §6). */
+  namesFeatureSet?: boolean;
+  /** Returns the result or a promise of it, or throws an RpcError. */
+  handle(params: JsonObject, from: Inbound): unknown;
+  /** Answers at once before the policy's receipt; `handle` still runs when the grant is live. */
+  answerEarly?(params: JsonObject): unknown;
+}
+
+export interface LinkStatus {
+  reach: Reach;
+  sinceMs: number;
+  nextAttemptAtMs?: number;
+  /** Gone because the operator asked. */
+  disconnected: boolean;
+  /** Free of secrets. */
+  lastError?: string;
+}
+
+/** Listeners run at once, before the next frame is handled. */
+export interface LinkEvents {
+  /** The exchange has ended. Held early traffic is handled right after. */
+  up: [connection: Connection];
+  /** The grant or manifest of a live connection changed. */
+  grant: [connection: Connection];
+  /** A connection that was up has ended. */
+  drop: [connection: Connection];
+  reach: [status: LinkStatus];
+  /** New settings hold, without a new transport. */
+  settings: [settings: ServerSettings];
+}
+
+export interface LinkPorts {
+  clock: Clock;
+  trace: Trace;
+  /** Asked before each request and notification of a Connection: is the lease still ours? */
+  mayAct(): boolean;
+}
+
+/** One configured server, through all its connections: what the rooms above see of it. */
+export interface Link {
+  readonly id: string;
+  readonly settings: ServerSettings;
+  readonly status: LinkStatus;
+  /** Set exactly while the reach is `up`. */
+  readonly connection: Connection | undefined;
+  on<E extends keyof LinkEvents>(event: E, listener: (...args: LinkEvents[E]) => void): void;
+  /** Unknown methods are answered -32601. */
+  handle(method: string, inbound: InboundMethod): void;
+}
+
+/** What the gateway and its operator can also do. */
+export interface ManagedLink extends Link {
+  readonly stderrTail: string[];
+  /** Also the first start: until then the reach is `connecting`. Does nothing while up. */
+  connect(): void;
+  /** `gone` at once; resolves when the transport and its processes have ended. */
+  disconnect(): Promise<void>;
+  /** `connecting` at once and throughout. */
+  restart(): void;
+  /** A narrowed grant holds at once. Only a changed endpoint or `strict` makes a new transport. */
+  reconfigure(settings: ServerSettings): void;
+  /** Resolves when none of our requests awaits an answer. */
+  idle(): Promise<void>;
+}

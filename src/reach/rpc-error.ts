@@ -1,0 +1,25 @@
+export const RPC = {
+  featureSetOff: -32001,
+  capabilityDenied: -32002,
+  featureSetUnknown: -32003,
+  checkpointUnknown: -32005,
+  channelForbidden: -32017,
+  channelUnknown: -32023,
+  unavailable: -32030,
+  tooLarge: -32031,
+  invalidRequest: -32600,
+  methodNotFound: -32601,
+  invalidParams: -32602,
+  internal: -32603,
+} as const;
+
+/** Thrown by a handler to give the server this error as its answer. */
+export class RpcError extends Error {
+  constructor(
+    readonly code: number,
+    message: string,
+    readonly data?: unknown,
+  ) {
+    super(message);
+  }
+}
