@@ -1,0 +1,20 @@
+import type { SettingsPatch } from "../../contract/settings.js";
+import type { ServerSettings } from "../../reach/settings.js";
+
+export interface AgentConfig {
+  id: string;
+  /** Undefined when the file gives none: one is then generated and kept. */
+  tokens?: string[];
+  servers: ServerSettings[];
+  webhook?: { url: string; secret: string };
+  settings: SettingsPatch;
+}
+
+export interface Config {
+  agents: AgentConfig[];
+  /** Undefined when the file gives none: one is then generated and kept. */
+  operatorTokens?: string[];
+  metricsTokens: string[];
+  durability: "strict" | "relaxed";
+  leaseMs: number;
+}
