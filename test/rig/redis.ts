@@ -1,0 +1,81 @@
+import { spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, rmSync } from "node:fs";
+import { Redis } from "ioredis";
+import { RedisProxy } from "./redis-proxy.js";
+import { until } from "./until.js";
+
+// Runs its arguments, and ends them when its stdin closes: Redis must not outlive the test process.
+const EXIT_WITH_PARENT = `exec 3<&0; "$@" </dev/null 3<&- & p=$!; (read _ <&3; kill -9 $p) >/dev/null 2>&1 & wait $p`;
+
+/** A client that waits for a Redis that is away, for as long as the test lasts. */
+export function redisClient(socketPath: string) {
+  return new Redis({ path: socketPath, retryStrategy: () => 20, maxRetriesPerRequest: null }).on(
+    "error",
+    () => {},
+  );
+}
+
+/** A real, durable redis-server. Gateways reach it through `proxy`, and the test through `client`. */
+export class ExternalRedis {
+  readonly client: Redis;
+  readonly proxy: RedisProxy;
+  readonly socketPath: string;
+  #child?: ChildProcess;
+  #exited: Promise<unknown> = Promise.resolve();
+
+  /** `args` come last on its command line, so they win: `["--appendfsync", "everysec"]`. */
+  constructor(
+    readonly dir: string,
+    private readonly args: string[] = [],
+  ) {
+    this.socketPath = `${dir}.sock`;
+    this.client = redisClient(this.socketPath);
+    this.proxy = new RedisProxy(this.socketPath);
+  }
+
+  get url() {
+    return this.proxy.url;
+  }
+
+  /** Starts it on the data it had, or with `empty` on none. */
+  async start({ empty = false } = {}) {
+    if (empty) rmSync(this.dir, { recursive: true, force: true });
+    mkdirSync(this.dir, { recursive: true });
+    const place = ["--port", "0", "--unixsocket", this.socketPath, "--dir", this.dir];
+    const durable = ["--save", "", "--appendonly", "yes", "--appendfsync", "always"];
+    const command = ["redis-server", ...place, ...durable, ...this.args];
+    this.#child = spawn("sh", ["-c", EXIT_WITH_PARENT, "sh", ...command], {
+      stdio: ["pipe", "ignore", "ignore"],
+    });
+    this.#exited = once(this.#child, "exit");
+    await until("Redis to start", () => this.client.status === "ready");
+  }
+
+  /** SIGKILL. */
+  async kill() {
+    this.#child?.stdin!.destroy();
+    await this.#exited;
+    await until("Redis to be gone", () => this.client.status !== "ready");
+  }
+
+  async restart(options?: { empty?: boolean }) {
+    await this.kill();
+    await this.start(options);
+  }
+
+  /** Until `allowWrites()`, refuses what would take memory (`OOM`), or every write (`NOREPLICAS`). */
+  async refuseWrites(error: "OOM" | "NOREPLICAS" = "OOM") {
+    await this.client.config("SET", error === "OOM" ? "maxmemory" : "min-replicas-to-write", "1");
+  }
+
+  async allowWrites() {
+    await this.client.config("SET", "maxmemory", "0", "min-replicas-to-write", "0");
+  }
+
+  async close() {
+    this.proxy.close();
+    await this.kill();
+    this.client.disconnect();
+  }
+}
