@@ -18,7 +18,8 @@ export class Chat extends EventEmitter {
   #file;
 
   constructor(file) {
-    super().setMaxListeners(0);
+    super();
+    this.setMaxListeners(0); // One for each open page.
     this.#file = file;
     for (const line of readFileSync(file, { encoding: "utf8", flag: "a+" }).split("\n")) {
       if (line === "") continue;
