@@ -20,3 +20,20 @@ export const CAPABILITIES = [
 
 export type Capability = (typeof CAPABILITIES)[number];
 export type Grant = ReadonlySet<Capability>;
+
+export const NO_GRANT: Grant = new Set();
+
+export function isCapability(path: unknown): path is Capability {
+  return CAPABILITIES.some((capability) => capability === path);
+}
+
+/** The capabilities that these patterns cover. `*` stands for exactly one segment. */
+export function capabilitiesMatching(patterns: readonly string[]): Capability[] {
+  const wanted = patterns.map((pattern) => pattern.split("."));
+  return CAPABILITIES.filter((capability) => {
+    const path = capability.split(".");
+    return wanted.some(
+      (parts) => parts.length === path.length && parts.every((part, i) => part === "*" || part === path[i]),
+    );
+  });
+}

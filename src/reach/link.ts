@@ -8,11 +8,15 @@ import type { ServerSettings } from "./settings.js";
 export type Answer =
   { kind: "result"; result: unknown } | { kind: "error"; code: number; message: string; data?: unknown };
 
-/** Every request ends in exactly one of these. `not-sent` is certain. */
+/**
+ * Every request ends in exactly one of these. `not-sent` is certain. The link stays up after
+ * `unwritable` (the server isn't reading, or the params aren't JSON) and after `unreadable`
+ * (what came back was past a limit, or an HTTP failure).
+ */
 export type Reply =
   | Answer
-  | { kind: "not-sent"; why: "link-lost" | "may-not-act" | "cancelled" }
-  | { kind: "no-answer"; why: "timeout" | "link-lost" | "cancelled" };
+  | { kind: "not-sent"; why: "link-lost" | "may-not-act" | "cancelled" | "unwritable" }
+  | { kind: "no-answer"; why: "timeout" | "link-lost" | "cancelled" | "unreadable" };
 
 export interface RequestOptions {
   /** The server's `requestTimeoutMs` by default. */

@@ -1,0 +1,171 @@
+import { EventEmitter } from "node:events";
+import { isDeepStrictEqual } from "node:util";
+import type { Connection, InboundMethod, LinkEvents, LinkPorts, LinkStatus, ManagedLink } from "./link.js";
+import { hasLasted, reachOf, reconnectDelayMs, type Phase } from "./phase.js";
+import { Reporter } from "./reporter.js";
+import { redactorFor } from "./secrets.js";
+import { Session } from "./session.js";
+import type { ServerSettings } from "./settings.js";
+import { StderrTail } from "./stderr-tail.js";
+
+/** Nothing starts until `connect()`. */
+export function createLink(settings: ServerSettings, ports: LinkPorts): ManagedLink {
+  return new ServerLink(settings, ports);
+}
+
+class ServerLink implements ManagedLink {
+  readonly id: string;
+  status: LinkStatus;
+  connection: Connection | undefined;
+  private phase: Phase = { state: "unstarted" };
+  private session: Session | undefined;
+  /** The end of every earlier transport, which the next one waits for. */
+  private ended: Promise<unknown> = Promise.resolve();
+  private failures = 0;
+  private cancelRetry = () => {};
+  private readonly methods = new Map<string, InboundMethod>();
+  private readonly events = new EventEmitter().setMaxListeners(0);
+  private readonly tail = new StderrTail();
+  private readonly report: Reporter;
+  private redact = (text: string) => text;
+
+  constructor(
+    public settings: ServerSettings,
+    private readonly ports: LinkPorts,
+  ) {
+    this.id = settings.id;
+    this.status = { reach: reachOf(this.phase), sinceMs: ports.clock.nowMs(), disconnected: false };
+    this.report = new Reporter(this.id, ports.trace, (text) => this.redact(text));
+  }
+
+  get stderrTail(): string[] {
+    return this.tail.lines();
+  }
+
+  on<E extends keyof LinkEvents>(event: E, listener: (...args: LinkEvents[E]) => void): void {
+    this.events.on(event, (...args: LinkEvents[E]) => {
+      try {
+        listener(...args);
+      } catch (error) {
+        this.report.handlerFailed(event, error);
+      }
+    });
+  }
+
+  handle(method: string, inbound: InboundMethod): void {
+    this.methods.set(method, inbound);
+  }
+
+  connect(): void {
+    const { state } = this.phase;
+    if (state === "dialing" && this.session) this.enter({ state, asked: true });
+    else if (state !== "ready" && state !== "negotiating") this.restart();
+  }
+
+  async disconnect(): Promise<void> {
+    this.leave({ state: "stopped", byOperator: true });
+    await this.ended;
+  }
+
+  restart(): void {
+    this.failures = 0;
+    this.dial(true);
+  }
+
+  reconfigure(settings: ServerSettings): void {
+    const before = this.settings;
+    this.settings = settings;
+    const { phase } = this;
+    if (phase.state !== "unstarted" && !this.status.disconnected) {
+      const moved =
+        !isDeepStrictEqual(settings.endpoint, before.endpoint) || settings.strict !== before.strict;
+      const revived = phase.state === "stopped" && settings.reconnect && !before.reconnect;
+      if (moved || revived) this.restart();
+      else if (phase.state === "waiting" && !settings.reconnect)
+        this.leave({ state: "stopped", byOperator: false });
+      else this.session?.reconfigure(settings);
+    }
+    this.emit("settings", settings);
+  }
+
+  idle(): Promise<void> {
+    return this.session?.idle() ?? Promise.resolve();
+  }
+
+  private dial(asked: boolean): void {
+    const phase: Phase = { state: "dialing", asked };
+    this.leave(phase);
+    void this.ended.then(() => this.phase === phase && this.open());
+  }
+
+  private open(): void {
+    const { clock } = this.ports;
+    this.redact = redactorFor(this.settings.endpoint);
+    this.tail.begin(this.redact);
+    const session: Session = new Session(this.settings, {
+      clock,
+      report: this.report,
+      methods: this.methods,
+      mayAct: () => this.ports.mayAct(),
+      stderr: (chunk) => this.tail.add(chunk),
+      opened: () => this.phase.state === "dialing" && this.enter({ state: "negotiating" }),
+      up: () => {
+        this.connection = session;
+        this.enter({ state: "ready", readyAtMs: clock.monotonicMs() }, undefined, () =>
+          this.emit("up", session),
+        );
+      },
+      regranted: () => this.emit("grant", session),
+      troubled: (reason) => (this.status = { ...this.status, lastError: this.report.safe(reason) }),
+      lost: (reason, retry) => this.lose(this.report.safe(reason), retry),
+    });
+    this.session = session;
+  }
+
+  private lose(reason: string, retry: boolean): void {
+    if (!retry || !this.settings.reconnect)
+      return this.leave({ state: "stopped", byOperator: false }, reason);
+    const { clock } = this.ports;
+    if (hasLasted(this.phase, clock.monotonicMs())) this.failures = 0;
+    const delayMs = reconnectDelayMs(this.failures++, Math.random());
+    const phase: Phase = { state: "waiting", retryAtMs: clock.nowMs() + delayMs };
+    this.leave(phase, reason);
+    if (this.phase === phase) this.cancelRetry = clock.after(delayMs, () => this.dial(false));
+  }
+
+  /** Ends whatever is under way. */
+  private leave(phase: Phase, reason?: string): void {
+    const { session, connection } = this;
+    this.cancelRetry();
+    this.session = this.connection = undefined;
+    this.enter(phase, reason, () => {
+      if (session) this.ended = session.close();
+      if (connection) this.emit("drop", connection);
+    });
+  }
+
+  /** `announce` runs once the new status can be read, and before the `reach` event. */
+  private enter(phase: Phase, reason?: string, announce?: () => void): void {
+    const before = this.status;
+    const reach = reachOf(phase);
+    const disconnected = phase.state === "stopped" && phase.byOperator;
+    this.phase = phase;
+    this.status = {
+      reach,
+      sinceMs: reach === before.reach ? before.sinceMs : this.ports.clock.nowMs(),
+      nextAttemptAtMs: phase.state === "waiting" ? phase.retryAtMs : undefined,
+      disconnected,
+      lastError: reason ?? before.lastError,
+    };
+    const changed = reach !== before.reach || disconnected !== before.disconnected;
+    if (changed || this.status.lastError !== before.lastError) {
+      this.ports.trace({ type: "server:reach", serverId: this.id, reach, reason });
+    }
+    announce?.();
+    if (changed && this.phase === phase) this.emit("reach", this.status);
+  }
+
+  private emit<E extends keyof LinkEvents>(event: E, ...args: LinkEvents[E]): void {
+    this.events.emit(event, ...args);
+  }
+}

@@ -1,0 +1,66 @@
+import { isObject, type JsonObject } from "../contract/json.js";
+import { CAPABILITIES, isCapability, type Capability } from "./capabilities.js";
+
+/** What we offer to servers: every capability, and the drafts that we implement. */
+export const HOST_MANIFEST = {
+  version: "0.5",
+  pushEvents: true,
+  featureSets: true,
+  channels: {
+    register: true,
+    lifecycle: true,
+    publish: true,
+    incoming: true,
+    acknowledge: true,
+    typing: true,
+    streaming: true,
+  },
+  contextHooks: {
+    beforeInference: { observe: true, inject: { system: true, beforeUser: true, afterUser: true } },
+  },
+  inferenceLifecycle: true,
+  modelInfo: true,
+  inferenceRequest: { streaming: true },
+  eventCoalescing: { pushEvents: true, channelsIncoming: true, channelScopedPush: true, deferred: false },
+  eventAdmission: { structuredRefusals: true },
+};
+
+export interface Declaration {
+  /** The paths in its `uses` that exist. */
+  uses: Capability[];
+  /** False when `uses` is missing, empty or holds an unknown path. */
+  valid: boolean;
+}
+
+export interface Manifest {
+  /** Never `tools`, which MCP's own capabilities advertise. */
+  capabilities: Capability[];
+  featureSets: Map<string, Declaration>;
+}
+
+export function readManifest(manifest: JsonObject): Manifest {
+  return {
+    capabilities: CAPABILITIES.filter((path) => path !== "tools" && advertises(manifest, path.split("."))),
+    featureSets: new Map(namedSets(manifest.featureSets).map(([name, set]) => [name, readDeclaration(set)])),
+  };
+}
+
+/** `true` advertises every path below it (MCPL §5.1). */
+function advertises(node: unknown, [head, ...rest]: string[]): boolean {
+  if (node === true) return true;
+  return isObject(node) && (head === undefined || advertises(node[head], rest));
+}
+
+/** The specification has a map; Discord and older servers send an array of named sets. */
+function namedSets(sets: unknown): [string, unknown][] {
+  if (!Array.isArray(sets)) return isObject(sets) ? Object.entries(sets) : [];
+  return sets.flatMap((set: unknown) =>
+    isObject(set) && typeof set.name === "string" ? [[set.name, set]] : [],
+  );
+}
+
+function readDeclaration(set: unknown): Declaration {
+  const listed: unknown[] = isObject(set) && Array.isArray(set.uses) ? set.uses : [];
+  const uses = listed.filter(isCapability);
+  return { uses, valid: uses.length > 0 && uses.length === listed.length };
+}

@@ -1,0 +1,81 @@
+import { isObject, nestsTooDeep, type JsonObject } from "../../contract/json.js";
+import { LIMITS } from "../../contract/limits.js";
+import type { Answer } from "../link.js";
+import { RPC } from "../rpc-error.js";
+import { Outline } from "../transport/outline.js";
+
+export type RequestId = string | number;
+
+/** A request, or a notification when it has no id. */
+export interface Call {
+  kind: "call";
+  id: RequestId | undefined;
+  method: string;
+  params: unknown;
+  bytes: number;
+}
+
+export type Envelope = Call | { kind: "answer"; id: RequestId; answer: Answer };
+
+/** A frame past a limit. Its envelope, if that could be read, says who waits for it. */
+export interface Dropped {
+  kind: "dropped";
+  why: "too-large" | "too-deep";
+  bytes: number;
+  envelope: Envelope | undefined;
+}
+
+/** Parsing megabytes of brackets takes gigabytes, so a larger frame's depth is measured first. */
+const SAFE_TO_PARSE_BYTES = 1024 * 1024;
+
+/** Undefined for anything that isn't JSON-RPC, such as a log line. Never throws. */
+export function readFrame(data: Buffer): Envelope | Dropped | undefined {
+  const bytes = data.length;
+  if (bytes > SAFE_TO_PARSE_BYTES) {
+    const outline = new Outline().add(data);
+    if (outline.deepest > LIMITS.jsonDepth) return readOutline(outline.text, "too-deep", bytes);
+  }
+  const message = parseMessage(data.toString());
+  if (!message) return undefined;
+  const envelope = envelopeOf(message, bytes);
+  const mayBeDeep = bytes > 2 * LIMITS.jsonDepth && bytes <= SAFE_TO_PARSE_BYTES;
+  return mayBeDeep && nestsTooDeep(message)
+    ? { kind: "dropped", why: "too-deep", bytes, envelope }
+    : envelope;
+}
+
+export function readOutline(outline: string, why: Dropped["why"], bytes: number): Dropped {
+  const message = parseMessage(outline);
+  return { kind: "dropped", why, bytes, envelope: message && envelopeOf(message, bytes) };
+}
+
+function parseMessage(line: string): JsonObject | undefined {
+  // Trimming also takes a byte-order mark.
+  const text = line.trimStart();
+  if (!text.startsWith("{")) return undefined;
+  try {
+    const message: unknown = JSON.parse(text);
+    return isObject(message) && message.jsonrpc === "2.0" ? message : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function envelopeOf(message: JsonObject, bytes: number): Envelope | undefined {
+  const { method, params, result = null, error } = message;
+  const id = typeof message.id === "string" || typeof message.id === "number" ? message.id : undefined;
+  if (typeof method === "string") return { kind: "call", id, method, params, bytes };
+  if (id === undefined) return undefined;
+  const failed = error !== undefined && error !== null;
+  return { kind: "answer", id, answer: failed ? errorAnswer(error) : { kind: "result", result } };
+}
+
+function errorAnswer(error: unknown): Answer {
+  const { code, message, data }: JsonObject = isObject(error) ? error : { message: error };
+  return {
+    kind: "error",
+    code: typeof code === "number" ? code : RPC.internal,
+    message: typeof message === "string" ? message : "",
+    data,
+  };
+}

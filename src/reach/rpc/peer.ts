@@ -1,0 +1,175 @@
+import type { Clock } from "../../contract/clock.js";
+import type { JsonObject } from "../../contract/json.js";
+import type { Answer, Reply, RequestOptions } from "../link.js";
+import { Alarm } from "./alarm.js";
+import type { RequestId } from "./frames.js";
+import { SendQueue, type Outgoing } from "./send-queue.js";
+
+export interface PeerPorts {
+  clock: Clock;
+  write(frames: string[]): boolean;
+  mayAct(): boolean;
+}
+
+/** Our housekeeping (handshake, policy, probes) needs no lease; the work of the rooms above does. */
+export type Purpose = "work" | "housekeeping";
+
+interface Pending extends Outgoing {
+  id: number;
+  deadlineMs: number;
+  settle(reply: Reply): void;
+  onLate: RequestOptions["onLate"];
+  unlisten: (() => void) | undefined;
+}
+
+const LATE_ANSWERS = 10_000;
+/** Timeouts that fall this close together share one pass over the requests. */
+const SWEEP_MS = 10;
+
+/** Our side of JSON-RPC on one transport. Callbacks run at once, so they see frames in wire order. */
+export class Peer {
+  private readonly pending = new Map<number, Pending>();
+  private readonly late = new Map<number, (answer: Answer) => void>();
+  private readonly queue: SendQueue<Outgoing | Pending>;
+  private readonly alarm: Alarm;
+  private lastId = 0;
+  private closed = false;
+  private working = 0;
+  private readonly idlers: (() => void)[] = [];
+  private cancelledUntilMs = 0;
+
+  constructor(private readonly ports: PeerPorts) {
+    this.alarm = new Alarm(ports.clock, () => this.expire());
+    this.queue = new SendQueue({
+      write: (frames) => ports.write(frames),
+      mayAct: () => ports.mayAct(),
+      barred: (frame) => "id" in frame && this.settle(frame.id, { kind: "not-sent", why: "may-not-act" }),
+    });
+  }
+
+  request(
+    purpose: Purpose,
+    method: string,
+    params: JsonObject,
+    timeoutMs: number,
+    settle: (reply: Reply) => void,
+    options?: RequestOptions,
+  ): void {
+    const guarded = purpose === "work";
+    const signal = options?.signal;
+    if (this.closed) return settle({ kind: "not-sent", why: "link-lost" });
+    if (signal?.aborted) return settle({ kind: "not-sent", why: "cancelled" });
+    if (guarded && !this.ports.mayAct()) return settle({ kind: "not-sent", why: "may-not-act" });
+
+    const id = ++this.lastId;
+    const text = serialize({ jsonrpc: "2.0", id, method, params });
+    const deadlineMs = this.ports.clock.monotonicMs() + timeoutMs;
+    const onLate = options?.onLate;
+    const request: Pending = { text, guarded, id, deadlineMs, settle, onLate, unlisten: undefined };
+    if (text === "" || !this.queue.add(request)) return settle({ kind: "not-sent", why: "unwritable" });
+    this.pending.set(id, request);
+    if (guarded) this.working++;
+    this.alarm.setBy(deadlineMs);
+    if (signal) {
+      const cancel = () => this.cancel(request);
+      signal.addEventListener("abort", cancel);
+      request.unlisten = () => signal.removeEventListener("abort", cancel);
+    }
+  }
+
+  notify(purpose: Purpose, method: string, params: JsonObject): boolean {
+    const guarded = purpose === "work";
+    return (!guarded || this.ports.mayAct()) && this.send({ jsonrpc: "2.0", method, params }, guarded);
+  }
+
+  /** False when the answer can't be written. */
+  answer(id: RequestId, body: { result: unknown } | { error: JsonObject }): boolean {
+    return this.send({ jsonrpc: "2.0", id, ...body }, false);
+  }
+
+  /** Ends a request with what came back for it. Some servers echo a number as a string. */
+  settle(id: RequestId, reply: Reply): void {
+    const key = Number(id);
+    const request = this.pending.get(key);
+    if (request) return this.finish(request, reply);
+    const onLate = this.late.get(key);
+    this.late.delete(key);
+    if (reply.kind === "result" || reply.kind === "error") onLate?.(reply);
+  }
+
+  flush(): void {
+    this.queue.flush();
+  }
+
+  /** Until when the server may be silent because it is working for us. */
+  get busyUntilMs(): number {
+    let untilMs = this.cancelledUntilMs;
+    for (const { deadlineMs } of this.pending.values()) untilMs = Math.max(untilMs, deadlineMs);
+    return untilMs;
+  }
+
+  idle(): Promise<void> {
+    return this.working === 0 ? Promise.resolve() : new Promise((resolve) => this.idlers.push(resolve));
+  }
+
+  /** Requests that are still here stay here; our last answers and notifications get their chance. */
+  close(): void {
+    this.closed = true;
+    this.alarm.stop();
+    for (const request of this.pending.values()) {
+      this.finish(request, {
+        kind: this.queue.withdraw(request) ? "not-sent" : "no-answer",
+        why: "link-lost",
+      });
+    }
+    this.queue.flush();
+    this.queue.clear();
+    this.late.clear();
+  }
+
+  private send(message: JsonObject, guarded: boolean): boolean {
+    if (this.closed) return false;
+    const text = serialize(message);
+    return text !== "" && this.queue.add({ text, guarded });
+  }
+
+  private finish(request: Pending, reply: Reply): void {
+    this.pending.delete(request.id);
+    request.unlisten?.();
+    request.settle(reply);
+    if (request.guarded && --this.working === 0) while (this.idlers.length > 0) this.idlers.pop()?.();
+  }
+
+  private cancel(request: Pending): void {
+    if (this.queue.withdraw(request)) return this.finish(request, { kind: "not-sent", why: "cancelled" });
+    this.cancelledUntilMs = Math.max(this.cancelledUntilMs, request.deadlineMs);
+    this.notify("housekeeping", "notifications/cancelled", { requestId: request.id });
+    this.abandon(request, "cancelled");
+  }
+
+  private expire(): void {
+    const nowMs = this.ports.clock.monotonicMs();
+    let nextMs = Infinity;
+    for (const request of this.pending.values()) {
+      if (request.deadlineMs > nowMs) nextMs = Math.min(nextMs, request.deadlineMs);
+      else if (this.queue.withdraw(request)) this.finish(request, { kind: "not-sent", why: "unwritable" });
+      else this.abandon(request, "timeout");
+    }
+    if (!this.closed) this.alarm.setBy(Math.max(nextMs, nowMs + SWEEP_MS));
+  }
+
+  private abandon(request: Pending, why: "timeout" | "cancelled"): void {
+    if (request.onLate) this.late.set(request.id, request.onLate);
+    if (this.late.size > LATE_ANSWERS) this.late.delete(this.late.keys().next().value!);
+    this.finish(request, { kind: "no-answer", why });
+  }
+}
+
+/** Compact JSON, or nothing for a value that can't be written as JSON. */
+function serialize(message: JsonObject): string {
+  try {
+    return JSON.stringify(message);
+  } catch {
+    return "";
+  }
+}

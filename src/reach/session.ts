@@ -1,0 +1,193 @@
+import type { Clock } from "../contract/clock.js";
+import type { JsonObject } from "../contract/json.js";
+import { LIMITS } from "../contract/limits.js";
+import { NO_GRANT, type Grant } from "./capabilities.js";
+import { Dispatcher } from "./dispatcher.js";
+import { Exchange } from "./exchange.js";
+import { initializeParams, readGreeting } from "./handshake.js";
+import type { Connection, InboundMethod, Reply, RequestOptions } from "./link.js";
+import type { Reporter } from "./reporter.js";
+import { RPC, RpcError } from "./rpc-error.js";
+import { readFrame, readOutline, type Dropped, type Envelope, type RequestId } from "./rpc/frames.js";
+import { Peer } from "./rpc/peer.js";
+import { Probe } from "./rpc/probe.js";
+import type { ServerSettings } from "./settings.js";
+import { openTransport } from "./transport/open.js";
+import type { Transport, TransportEvents } from "./transport/transport.js";
+
+export interface SessionPorts {
+  clock: Clock;
+  report: Reporter;
+  methods: ReadonlyMap<string, InboundMethod>;
+  mayAct(): boolean;
+  stderr(chunk: Buffer): void;
+  /** None of the following is called after `close`. */
+  opened(): void;
+  up(): void;
+  regranted(): void;
+  /** Something is wrong, but the connection stays. */
+  troubled(reason: string): void;
+  /** The owner must now `close` it. */
+  lost(reason: string, retry: boolean): void;
+}
+
+/** A process can take longer to start than it may take to answer. */
+const SHORTEST_START_MS = 10_000;
+
+const DROP_ERRORS: Record<Dropped["why"], RpcError> = {
+  "too-large": new RpcError(RPC.tooLarge, `A frame may have at most ${LIMITS.frameBytes} bytes`, {
+    refusal: "too_large",
+    limitBytes: LIMITS.frameBytes,
+  }),
+  "too-deep": new RpcError(RPC.invalidRequest, `JSON may nest at most ${LIMITS.jsonDepth} levels`, {
+    refusal: "invalid",
+  }),
+};
+
+/** One transport, from dialing to its end. Once its exchange has ended, it is the link's connection. */
+export class Session implements Connection {
+  private readonly transport: Transport;
+  private readonly peer: Peer;
+  private readonly probe: Probe;
+  private readonly exchange: Exchange;
+  private readonly dispatcher: Dispatcher;
+  private closed = false;
+
+  constructor(
+    private settings: ServerSettings,
+    private readonly ports: SessionPorts,
+  ) {
+    const { clock, report, methods } = ports;
+    this.transport = openTransport(settings.endpoint, this.transportEvents(), clock);
+    this.peer = new Peer({
+      clock,
+      write: (frames) => this.transport.write(frames),
+      mayAct: () => ports.mayAct(),
+    });
+    this.probe = new Probe(this.peer, clock, () => this.lose("it stopped answering, even to a ping"));
+    this.exchange = new Exchange({
+      peer: this.peer,
+      clock,
+      report,
+      settings: () => this.settings,
+      ended: (live, deliveries) => {
+        this.probe.every(this.settings.pingIntervalMs);
+        ports.up();
+        this.dispatcher.release(deliveries, live);
+      },
+      changed: () => ports.regranted(),
+      failed: (reason, close) => {
+        report.policyFailed(reason);
+        if (close) this.lose(reason, false);
+        else ports.troubled(reason);
+      },
+    });
+    this.dispatcher = new Dispatcher({
+      methods,
+      connection: this,
+      strict: settings.strict,
+      report,
+      live: () => this.exchange.live,
+      pending: () => this.exchange.pending,
+      answer: (id, body) => this.answer(id, body),
+    });
+    const timeoutMs = Math.max(settings.requestTimeoutMs, SHORTEST_START_MS);
+    const params = initializeParams(settings.endpoint);
+    this.peer.request("housekeeping", "initialize", params, timeoutMs, (reply) => this.greet(reply));
+  }
+
+  get grant(): Grant {
+    return this.closed ? NO_GRANT : (this.exchange.live?.grant ?? NO_GRANT);
+  }
+
+  get advertised(): Grant {
+    return this.exchange.pending?.advertised ?? NO_GRANT;
+  }
+
+  request(method: string, params: JsonObject, options?: RequestOptions): Promise<Reply> {
+    const timeoutMs = options?.timeoutMs ?? this.settings.requestTimeoutMs;
+    return new Promise((resolve) => this.peer.request("work", method, params, timeoutMs, resolve, options));
+  }
+
+  notify(method: string, params: JsonObject): boolean {
+    return this.peer.notify("work", method, params);
+  }
+
+  idle(): Promise<void> {
+    return this.peer.idle();
+  }
+
+  /** For settings with the same endpoint. */
+  reconfigure(settings: ServerSettings): void {
+    this.settings = settings;
+    if (this.exchange.live) this.probe.every(settings.pingIntervalMs);
+    this.exchange.decide();
+  }
+
+  close(): Promise<void> {
+    this.closed = true;
+    this.probe.stop();
+    this.exchange.stop();
+    this.peer.close();
+    if (this.exchange.pending) this.dispatcher.release(this.exchange.pending, undefined);
+    return this.transport.close();
+  }
+
+  private transportEvents(): TransportEvents {
+    return {
+      opened: () => this.closed || this.ports.opened(),
+      writable: () => this.peer.flush(),
+      frame: (data) => this.closed || this.receive(readFrame(data)),
+      oversized: (outline, bytes) => this.closed || this.receive(readOutline(outline, "too-large", bytes)),
+      failed: (id, reply) => this.peer.settle(id, reply),
+      suspect: () => this.exchange.live && this.probe.ping(),
+      stderr: (chunk) => this.ports.stderr(chunk),
+      lost: (reason) => this.lose(reason),
+    };
+  }
+
+  private greet(reply: Reply): void {
+    const greeting = readGreeting(reply, this.settings.endpoint);
+    if (greeting.kind === "failed") return this.lose(greeting.reason, greeting.retry);
+    if (greeting.protocolVersion) this.transport.agreed?.(greeting.protocolVersion);
+    this.peer.notify("housekeeping", "notifications/initialized", {});
+    this.exchange.decide(greeting.offer);
+    this.dispatcher.answerHeld();
+  }
+
+  private receive(frame: Envelope | Dropped | undefined): boolean {
+    if (!frame) return false;
+    this.probe.heard();
+    if (frame.kind === "answer") this.settle(frame.id, frame.answer);
+    else if (frame.kind === "dropped") this.drop(frame);
+    else if (frame.method === "mcpl/manifestChanged") {
+      this.exchange.manifestChanged();
+      this.answer(frame.id, { result: {} });
+    } else if (frame.method === "ping") this.answer(frame.id, { result: {} });
+    else this.dispatcher.receive(frame);
+    return true;
+  }
+
+  private settle(id: RequestId, reply: Reply): void {
+    try {
+      this.peer.settle(id, reply);
+    } catch (error) {
+      // Callers' `onLate` runs here, and the frames behind this one must still be read.
+      this.ports.report.handlerFailed("answer", error);
+    }
+  }
+
+  private drop({ why, bytes, envelope }: Dropped): void {
+    this.ports.report.frameDropped(why, bytes);
+    if (envelope?.kind === "call") this.dispatcher.refuse(envelope.id, DROP_ERRORS[why]);
+    if (envelope?.kind === "answer") this.settle(envelope.id, { kind: "no-answer", why: "unreadable" });
+  }
+
+  private answer(id: RequestId | undefined, body: { result: unknown } | { error: JsonObject }): void {
+    if (id !== undefined && !this.peer.answer(id, body)) this.lose("it stopped reading our answers");
+  }
+
+  private lose(reason: string, retry = true): void {
+    if (!this.closed) this.ports.lost(reason, retry);
+  }
+}

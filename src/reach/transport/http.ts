@@ -1,0 +1,78 @@
+import {
+  StreamableHTTPClientTransport,
+  StreamableHTTPError,
+} from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import { within, type Clock } from "../../contract/clock.js";
+import type { Reply } from "../link.js";
+import { RPC } from "../rpc-error.js";
+import type { Endpoint } from "../settings.js";
+import { boundedFetch } from "./bounded-fetch.js";
+import { networkFailure, neverConnected } from "./network-failure.js";
+import type { Transport, TransportEvents } from "./transport.js";
+
+const GOODBYE_MS = 500;
+/** Without these there is no session to keep. */
+const VITAL = new Set(["initialize", "notifications/initialized", "ping"]);
+
+export function openHttp(
+  endpoint: Extract<Endpoint, { kind: "http" }>,
+  events: TransportEvents,
+  clock: Clock,
+): Transport {
+  const headers = new Headers(endpoint.headers);
+  if (endpoint.token !== undefined) headers.set("authorization", `Bearer ${endpoint.token}`);
+  const requests = boundedFetch();
+  const client = new StreamableHTTPClientTransport(new URL(endpoint.url), {
+    requestInit: { headers },
+    fetch: requests.fetch,
+  });
+  client.onmessage = (message) => {
+    events.opened();
+    events.frame(Buffer.from(JSON.stringify(message)));
+  };
+  client.onerror = () => events.suspect();
+
+  const post = (message: JSONRPCMessage) =>
+    client.send(message).catch((error: unknown) => {
+      const status = error instanceof StreamableHTTPError ? error.code : undefined;
+      const reply = replyAfter(error, status, client.sessionId !== undefined);
+      const method = "method" in message ? message.method : "";
+      const fatal = reply.kind === "not-sent" || VITAL.has(method);
+      const reason =
+        status === undefined || status < 0 ? networkFailure(error) : `it answered HTTP ${status}`;
+      const ours = method !== "" && !VITAL.has(method) && "id" in message;
+      if (ours && typeof message.id === "number") events.failed(message.id, reply);
+      if (fatal) events.lost(reason);
+    });
+
+  // Each frame is a request of its own, and none may overtake the end of the handshake.
+  let turn = client.start();
+  return {
+    write(frames) {
+      for (const frame of frames) {
+        const message: JSONRPCMessage = JSON.parse(frame);
+        const posted = turn.then(() => post(message));
+        if ("method" in message && message.method === "notifications/initialized") turn = posted;
+      }
+      return true;
+    },
+    agreed: (protocolVersion) => client.setProtocolVersion(protocolVersion),
+    async close() {
+      const goodbye = client.terminateSession().catch(() => {});
+      await within(clock, GOODBYE_MS, goodbye);
+      await client.close();
+      requests.abort();
+    },
+  };
+}
+
+function replyAfter(error: unknown, status: number | undefined, inSession: boolean): Reply {
+  // MCP has a server answer 404 for a session it doesn't know; many answer 400.
+  const sessionRefused = status === 401 || status === 404 || (status === 400 && inSession);
+  if (sessionRefused || neverConnected(error)) return { kind: "not-sent", why: "link-lost" };
+  if (status !== undefined && status >= 400 && status < 500) {
+    return { kind: "error", code: RPC.invalidRequest, message: `HTTP ${status}` };
+  }
+  return { kind: "no-answer", why: "unreadable" };
+}
