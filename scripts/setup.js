@@ -8,13 +8,14 @@ const root = join(import.meta.dirname, "..");
 const PACKAGE_MANAGERS = [
   { name: "apt-get", steps: ["apt-get update", "apt-get install -y redis-server"], needsRoot: true },
   { name: "dnf", steps: ["dnf install -y redis"], needsRoot: true },
-  { name: "apk", steps: ["apk add redis"], needsRoot: true },
+  { name: "apk", steps: ["apk add redis flock"], needsRoot: true },
   { name: "pacman", steps: ["pacman -S --noconfirm valkey"], needsRoot: true },
-  { name: "brew", steps: ["brew install redis"], needsRoot: false },
+  { name: "brew", steps: ["brew install redis flock"], needsRoot: false },
 ];
 
 const isOnPath = (program) => spawnSync(`command -v ${program}`, { shell: true }).status === 0;
-const hasRedis = () => isOnPath("redis-server") || isOnPath("valkey-server");
+// The private Redis runs under flock.
+const hasRedis = () => (isOnPath("redis-server") || isOnPath("valkey-server")) && isOnPath("flock");
 
 /** Everything goes to stderr, so that stdout is only the program's own. */
 function run(command) {
@@ -45,7 +46,7 @@ function installRedis() {
   if (hasRedis()) return;
   const manager = PACKAGE_MANAGERS.find(({ name }) => isOnPath(name));
   if (!manager)
-    stop("Install Redis 7 or later, or Valkey, so that redis-server or valkey-server is on PATH.");
+    stop("Install Redis 7 or later, or Valkey, so that redis-server or valkey-server is on PATH, and flock.");
 
   const commandWith = (prefix) => manager.steps.map((step) => prefix + step).join(" && ");
   const needsSudo = manager.needsRoot && process.getuid() !== 0;
@@ -53,7 +54,7 @@ function installRedis() {
   // Without a terminal, nobody could answer sudo's prompt.
   const command = needsSudo && !process.stdin.isTTY ? commandWith("sudo -n ") : byHand;
   if (!needsSudo || isOnPath("sudo")) {
-    console.error(`No redis-server or valkey-server is on PATH, so installing one with: ${command}`);
+    console.error(`Redis is not on PATH, so installing it with: ${command}`);
     run(command);
   }
   if (!hasRedis()) stop(`Redis is needed and could not be installed. Run this, then try again:\n  ${byHand}`);

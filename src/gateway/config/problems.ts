@@ -69,7 +69,8 @@ function wrongType(expected: string, found: unknown): string {
   if (typeof found === "object") return mismatch;
   if (expected === "string") return `${mismatch} Put it in double quotes.`;
   if (expected === "array") return `${mismatch} Put it in [ ], one entry for each item.`;
-  if (kind === "string" && ["number", "boolean"].includes(expected)) return `${mismatch} Remove the quotes.`;
+  const isQuoted = typeof found === "string" && /^(true|false|\d+)$/.test(found);
+  if (isQuoted && ["number", "boolean"].includes(expected)) return `${mismatch} Write it without quotes.`;
   return mismatch;
 }
 

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { getSystemErrorMap } from "node:util";
-import { type Node, type ParseError, getNodeValue, parseTree, printParseErrorCode } from "jsonc-parser";
+import { type ParseErrorCode, getNodeValue, parseTree, printParseErrorCode, visit } from "jsonc-parser";
 import { LIMITS } from "../../contract/limits.js";
 import { messageOf } from "../../contract/json.js";
-import { type Path, type Problem, refusalFor, refuseIfAny } from "./problems.js";
+import { type Problem, refusalFor, refuseIfAny } from "./problems.js";
 
 /** A file's text without its byte-order mark, or why it can't be had. */
 export function readText(file: string): { text: string } | { why: string } {
@@ -35,46 +35,68 @@ const SYNTAX: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = 
   InvalidCharacter: "this string holds a control character; write a tab as \\t",
 };
 
+/** What is usually meant when text that isn't JSON starts this way. */
+const STRAY_TEXT: [RegExp, string][] = [
+  [/^```/, "this is a Markdown code fence. Remove it"],
+  [/^#/, "comments start with //"],
+  [/^\s/, "this is a no-break or other unusual space, as copied from a web page. Type a plain one"],
+  [/^(-?Infinity|NaN|True|False|None)\b/, "JSON has only plain numbers, true and false"],
+  [/^/, 'keys and strings need straight double quotes (")'],
+];
+
+const DIALECT = { allowTrailingComma: true, allowEmptyContent: true };
+
+function syntaxFix(error: ParseErrorCode, rest: string): string {
+  const stray = STRAY_TEXT.find(([start]) => start.test(rest))?.[1];
+  return SYNTAX[printParseErrorCode(error)] ?? `this isn't JSON: ${stray}`;
+}
+
 /** Reads JSON with comments. Its objects have no prototype, so any key is just a key. */
 export function readJsonc(file: string): unknown {
-  const refusal = (message: string) => refusalFor(file, [{ path: [], message }]);
   const read = readText(file);
-  if ("why" in read) throw refusal(`It can't be read: ${read.why}.`);
-
-  const errors: ParseError[] = [];
-  const root = parseTree(read.text, errors, { allowTrailingComma: true, allowEmptyContent: true });
-  const [first] = errors; // The later ones mostly follow from it.
-  if (first) {
-    const fix = SYNTAX[printParseErrorCode(first.error)] ?? "this isn't JSON";
-    throw refusal(`${locate(read.text, first.offset)}: ${fix}.`);
-  }
-  if (root?.type !== "object") throw refusal('It must hold one object, such as { "mcpServers": {} }.');
-  refuseIfAny(file, [...structureProblems(root, [], read.text)]);
+  if ("why" in read) refuse(file, `It can't be read: ${read.why}.`);
+  checkSyntax(file, read.text);
+  const root = parseTree(read.text, [], DIALECT);
+  if (root?.type !== "object") refuse(file, 'It must hold one object, such as { "mcpServers": {} }.');
   return getNodeValue(root);
 }
 
-function locate(text: string, offset: number): string {
-  const lines = text.slice(0, offset).split(/\r\n?|\n/);
-  return `line ${lines.length}, column ${(lines.at(-1) ?? "").length + 1}`;
+function refuse(file: string, message: string): never {
+  throw refusalFor(file, [{ path: [], message }]);
 }
 
-function* structureProblems(node: Node, path: Path, text: string): Generator<Problem> {
-  if (path.length > LIMITS.jsonDepth) {
-    yield { path: path.slice(0, 3), message: `nests deeper than ${LIMITS.jsonDepth} levels.` };
-    return;
-  }
-  const seen = new Set<string>();
-  for (const [index, child] of (node.children ?? []).entries()) {
-    const [keyNode, valueNode] = child.type === "property" ? (child.children ?? []) : [];
-    if (!keyNode || !valueNode) {
-      yield* structureProblems(child, [...path, index], text);
-      continue;
-    }
-    const key = String(keyNode.value);
-    if (seen.has(key)) {
-      yield { path: [...path, key], message: `is given again at ${locate(text, child.offset)}. Keep one.` };
-    }
-    seen.add(key);
-    yield* structureProblems(valueNode, [...path, key], text);
-  }
+/** Stops at the first syntax error, since the later ones mostly follow from it. */
+function checkSyntax(file: string, text: string): void {
+  const at = (line: number, column: number) => `line ${line + 1}, column ${column + 1}`;
+  const repeats: Problem[] = [];
+  const keysByDepth: Set<string>[] = [];
+  const enter = () => {
+    if (keysByDepth.push(new Set()) > LIMITS.jsonDepth)
+      refuse(file, `It nests deeper than ${LIMITS.jsonDepth} levels.`);
+  };
+  const leave = () => void keysByDepth.pop();
+
+  visit(
+    text,
+    {
+      onObjectBegin: enter,
+      onArrayBegin: enter,
+      onObjectEnd: leave,
+      onArrayEnd: leave,
+      onObjectProperty(key, _offset, _length, line, column, pathHere) {
+        const keys = keysByDepth.at(-1);
+        if (keys?.has(key))
+          repeats.push({
+            path: [...pathHere(), key],
+            message: `is given again at ${at(line, column)}. Keep one.`,
+          });
+        keys?.add(key);
+      },
+      onError(error, offset, _length, line, column) {
+        refuse(file, `${at(line, column)}: ${syntaxFix(error, text.slice(offset))}.`);
+      },
+    },
+    DIALECT,
+  );
+  refuseIfAny(file, repeats);
 }

@@ -2,8 +2,12 @@ import { validateHeaderName, validateHeaderValue } from "node:http";
 import { basename, resolve } from "node:path";
 import { parseEnv } from "node:util";
 import { z } from "zod";
+import { messageOf } from "../../contract/json.js";
 import { LIMITS } from "../../contract/limits.js";
+import { CAPABILITIES, capabilitiesMatching } from "../../reach/capabilities.js";
+import { resolveSocketUrl } from "../../reach/mcpl-uri.js";
 import type { Endpoint, ServerSettings } from "../../reach/settings.js";
+import { likelyFix } from "./problems.js";
 import { readText } from "./read.js";
 import { checkedString, httpUrlProblem, named, section, usableString } from "./shapes.js";
 
@@ -25,13 +29,27 @@ const isHttp = (url: string) => /^https?:/i.test(url);
 
 function serverUrlProblem(url: string): string | undefined {
   if (isHttp(url)) return httpUrlProblem(url);
-  if (/^(wss?|mcpl):\/\//i.test(url) && URL.canParse(url)) return undefined;
-  return "must be a ws://, wss://, mcpl://, http:// or https:// URL.";
+  if (!/^(wss?|mcpl):/i.test(url)) return "must start with ws://, wss://, mcpl://, http:// or https://.";
+  try {
+    resolveSocketUrl(url);
+    return undefined;
+  } catch (error) {
+    return `${messageOf(error)}.`;
+  }
+}
+
+function patternProblem(pattern: string): string | undefined {
+  if (capabilitiesMatching([pattern]).length > 0) return undefined;
+  const family = CAPABILITIES.find((capability) => capability.startsWith(`${pattern.replace(/\.\*$/, "")}.`));
+  const fix = family
+    ? `Each * stands for one segment, as in "${family.replace(/[^.]+$/, "*")}".`
+    : likelyFix(pattern, CAPABILITIES);
+  return `matches no capability. ${fix}`;
 }
 
 const milliseconds = z.int().min(1).max(LONGEST_TIMER_MS);
 const globs = z.array(z.string().min(1));
-const capabilityPatterns = z.array(z.string().min(1));
+const capabilityPatterns = z.array(checkedString(patternProblem));
 const headerName = usableString(validateHeaderName, "is not a valid header name.");
 const headerValue = usableString(
   (value) => validateHeaderValue("x", value),
@@ -40,12 +58,12 @@ const headerValue = usableString(
 
 const written = section(
   {
-    command: z.string().min(1).optional(),
+    command: z.string().trim().min(1).optional(),
     args: z.array(z.string()).optional(),
     env: named(z.string()).optional(),
     envFile: z.string().min(1).optional(),
     cwd: z.string().optional(),
-    url: checkedString(serverUrlProblem).optional(),
+    url: z.string().trim().pipe(checkedString(serverUrlProblem)).optional(),
     token: z.string().optional(),
     headers: named(headerValue, headerName).optional(),
     type: z.enum(["stdio", "http", "streamable-http", "streamableHttp", "sse", "ws", "websocket"]).optional(),

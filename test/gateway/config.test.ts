@@ -1,0 +1,362 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import fc from "fast-check";
+import { afterAll, describe, expect, test } from "vitest";
+import { Refusal } from "../../src/contract/refusal.js";
+import { readEnvironment } from "../../src/gateway/config/environment.js";
+import { loadConfig } from "../../src/gateway/config/load.js";
+
+const dir = mkdtempSync(join(tmpdir(), "mcpl-config-"));
+afterAll(() => rmSync(dir, { recursive: true }));
+
+const SECRET = "s3cret-0123456789abcdef";
+const stdio = { command: "node" };
+
+function load(content, env = {}) {
+  const file = join(dir, "gateway.json");
+  writeFileSync(
+    file,
+    typeof content === "string" || Buffer.isBuffer(content) ? content : JSON.stringify(content),
+  );
+  return loadConfig(file, env);
+}
+
+const withServer = (server) => ({ mcpServers: { s: server } });
+const withAgent = (agent) => ({ mcpServers: {}, agents: { ada: agent } });
+const serverOf = (server, env = {}) => load(withServer(server), env).agents[0].servers[0];
+
+function refusalOf(run) {
+  try {
+    run();
+  } catch (error) {
+    if (error instanceof Refusal) return error.message;
+    throw error;
+  }
+  throw new Error("It was accepted.");
+}
+
+describe("a config that loads", () => {
+  test("a bare server gets every default, and belongs to the agent named default", () => {
+    expect(load(withServer(stdio))).toEqual({
+      agents: [
+        {
+          id: "default",
+          settings: {},
+          servers: [
+            {
+              id: "s",
+              endpoint: { kind: "stdio", command: "node", args: [], env: {}, cwd: dir },
+              assume: [],
+              channels: { allow: ["*"], open: [] },
+              tools: { allow: ["*"], deny: [] },
+              reconnect: true,
+              strict: false,
+              streaming: false,
+              requestTimeoutMs: 30_000,
+              policyTimeoutMs: 15_000,
+              pingIntervalMs: 30_000,
+              catchUp: 50,
+            },
+          ],
+        },
+      ],
+      metricsTokens: [],
+      durability: "strict",
+      leaseMs: 5000,
+    });
+  });
+
+  test("each setting that is given replaces its default", () => {
+    const settings = {
+      grant: ["channels.*", "tools"],
+      assume: ["pushEvents"],
+      channels: { allow: ["a*"], open: ["ab"] },
+      tools: { allow: ["get_*"], deny: ["get_secret"] },
+      reconnect: false,
+      strict: true,
+      streaming: true,
+      requestTimeoutMs: 1,
+      policyTimeoutMs: 2,
+      pingIntervalMs: 3,
+      catchUp: 0,
+      postRate: { posts: 5, seconds: 60 },
+    };
+    expect(serverOf({ ...stdio, ...settings })).toMatchObject(settings);
+  });
+
+  test("agents keep their own servers, tokens, webhook and settings", () => {
+    const webhook = { url: "https://example.org/hook", secret: "whsec_c2VjcmV0c2VjcmV0" };
+    const settings = { wake: [{ tagsAny: ["chat:dm"], wake: true }] };
+    const config = load({
+      mcpServers: { a: stdio, b: stdio },
+      agents: {
+        ada: { servers: ["b"], token: [`${SECRET}1`, `${SECRET}2`], webhook, settings },
+        bo: { servers: ["a"] },
+      },
+      operatorToken: SECRET,
+      metricsToken: `${SECRET}3`,
+    });
+    expect(config).toMatchObject({
+      agents: [
+        { id: "ada", servers: [{ id: "b" }], tokens: [`${SECRET}1`, `${SECRET}2`], webhook, settings },
+        { id: "bo", servers: [{ id: "a" }], tokens: undefined },
+      ],
+      operatorTokens: [SECRET],
+      metricsTokens: [`${SECRET}3`],
+    });
+  });
+
+  test("comments, trailing commas, a byte-order mark and Windows line ends are fine", () => {
+    const text =
+      '\uFEFF// mine\r\n{ "mcpServers": { /* one */ "s": { "url": "wss://a.example//b", }, }, }\r\n';
+    expect(load(text).agents[0].servers[0].endpoint).toMatchObject({ url: "wss://a.example//b" });
+  });
+
+  test("relative paths start at the file, and a bare command is left to PATH", () => {
+    expect(serverOf({ command: " ./bin/chat ", cwd: "work" }).endpoint).toMatchObject({
+      command: join(dir, "bin/chat"),
+      cwd: join(dir, "work"),
+    });
+  });
+
+  test.each([
+    ["ws://h/x", "websocket"],
+    ["mcpl://Chat.Example.org:443?room=7", "websocket"],
+    ["https://h/mcp", "http"],
+  ])("%s is kept as written, as a %s endpoint", (url, kind) => {
+    expect(serverOf({ url, token: "t" }).endpoint).toEqual({ kind, url, token: "t", headers: {} });
+  });
+
+  test("ids and variable names that objects treat specially are just names", () => {
+    const config = load(`{
+      "mcpServers": { "__proto__": { "command": "x", "env": { "__proto__": "1" } }, "a:b 名": { "command": "y" } },
+      "agents": { "constructor": { "servers": ["a:b 名"] }, "__proto__": { "servers": ["__proto__"] } } }`);
+    expect(config.agents.map(({ id, servers }) => [id, servers[0].id])).toEqual([
+      ["constructor", "a:b 名"],
+      ["__proto__", "__proto__"],
+    ]);
+    expect(JSON.stringify(config.agents[1].servers[0].endpoint)).toContain('"env":{"__proto__":"1"}');
+  });
+});
+
+describe("a block pasted from another host", () => {
+  test("loads with that host's own keys, and keeps its disabled tools denied", () => {
+    const server = {
+      ...stdio,
+      type: "stdio",
+      disabled: false,
+      autoApprove: ["a"],
+      timeout: 60,
+      disabledTools: ["rm"],
+    };
+    const config = load({ $schema: "x", globalShortcut: "", ...withServer(server) });
+    expect(config.agents[0].servers[0].tools.deny).toEqual(["rm"]);
+  });
+
+  test("a disabled server is left out, needs no variables, and may stay in its agent's list", () => {
+    const config = load({
+      mcpServers: { off: { command: "${UNSET}", disabled: true }, on: stdio },
+      agents: { ada: { servers: ["off", "on"] } },
+    });
+    expect(config.agents[0].servers.map(({ id }) => id)).toEqual(["on"]);
+  });
+
+  test("an envFile adds to env, which wins", () => {
+    writeFileSync(join(dir, "s.env"), 'A=1\r\nB="two words"\n');
+    expect(serverOf({ ...stdio, envFile: "s.env", env: { A: "mine" } }).endpoint).toMatchObject({
+      env: { A: "mine", B: "two words" },
+    });
+  });
+});
+
+describe("variables", () => {
+  writeFileSync(join(dir, "secret.txt"), "\uFEFFfrom ${A} file\r\n");
+  const env = { A: "a", EMPTY: "", TRICKY: "${A} $& $1", NAME: "secret" };
+
+  test.each([
+    ["x${A}y${A}", "xaya"],
+    ["${EMPTY}", ""],
+    ["${A:-other}", "a"],
+    ["${EMPTY:-other}", "other"],
+    ["${UNSET:-}", ""],
+    ["${UNSET:-http://h:1/${A}}", "http://h:1/a"],
+    ['${UNSET:-{"k":1}}', '{"k":1}'],
+    ["${TRICKY}", "${A} $& $1"],
+    ["${file:secret.txt}", "from ${A} file"],
+    ["${file:${NAME}.txt}", "from ${A} file"],
+    ["$${A} $A $$", "${A} $A $$"],
+    ["${env:A}", "a"],
+    ["${workspaceFolder}${/}x", join(dir, "x")],
+    ["${userHome}", homedir()],
+  ])("%s is filled in", (written, filled) => {
+    expect(serverOf({ ...stdio, args: [written] }, env).endpoint).toMatchObject({ args: [filled] });
+  });
+});
+
+describe("a config that is refused", () => {
+  test.each([
+    [withServer({ comand: "x" }), 'mcpServers.s.comand: unknown key. Did you mean "command"?'],
+    [withServer({ ...stdio, request_timeout_ms: 1 }), 'Did you mean "requestTimeoutMs"?'],
+    [
+      withServer({ ...stdio, channels: { zzz: [] } }),
+      'channels.zzz: unknown key. The choices are "allow", "open".',
+    ],
+    [{ servers: {} }, 'servers: unknown key. Did you mean "mcpServers"?'],
+    ['{"mcpServers": {}, "__proto__": {}}', "__proto__: unknown key."],
+    [
+      withAgent({ settings: { wake: [{ wake: true, tagAny: [] }] } }),
+      'wake[0].tagAny: unknown key. Did you mean "tagsAny"?',
+    ],
+    [{}, "mcpServers: is missing."],
+    [{ mcpServers: [] }, "mcpServers: must be an object, not a list."],
+    [{ mcpServers: { "": stdio } }, 'mcpServers[""]: the name must not be empty.'],
+    [withServer({}), 'needs either "command" or "url".'],
+    [withServer({ ...stdio, url: "ws://h" }), "not both"],
+    [withServer({ ...stdio, token: SECRET }), 'mcpServers.s.token: only applies to a server with "url"'],
+    [withServer({ ...stdio, args: SECRET }), "args: must be a list, not a string. Put it in [ ]"],
+    [
+      withServer({ ...stdio, env: { PORT: 80 } }),
+      "env.PORT: must be a string, not a number. Put it in double quotes.",
+    ],
+    [withServer({ ...stdio, env: { KEY: `${SECRET}\0` } }), "env.KEY: holds a NUL"],
+    [
+      withServer({ ...stdio, catchUp: "5" }),
+      "catchUp: must be a number, not a string. Write it without quotes.",
+    ],
+    [withServer({ ...stdio, catchUp: 1.5 }), "catchUp: must be a whole number."],
+    [withServer({ ...stdio, cwd: null }), "cwd: must be a string, not null."],
+    [withServer({ ...stdio, requestTimeoutMs: 2 ** 31 }), "must be at most 2147483647."],
+    [
+      withServer({ ...stdio, grant: ["channels.publsh"] }),
+      'grant[0]: matches no capability. Did you mean "channels.publish"?',
+    ],
+    [withServer({ ...stdio, assume: ["channels"] }), 'as in "channels.*"'],
+    [withServer({ ...stdio, grant: ["contextHooks.*"] }), 'as in "contextHooks.beforeInference.*"'],
+    [withServer({ url: `example.org/?token=${SECRET}` }), "url: must start with ws://"],
+    [withServer({ url: `mcpl://me:${SECRET}@h/` }), "can't have a user name or password"],
+    [withServer({ url: "ws://h", headers: { Key: `${SECRET}\nX: y` } }), "headers.Key: holds a line break"],
+    [withServer({ url: "ws://h", headers: { "a b": "c" } }), "is not a valid header name"],
+    [withServer({ command: "${UNSET}" }), "mcpServers.s.command: the variable UNSET is not set."],
+    [withServer({ command: "${constructor}" }), "the variable constructor is not set."],
+    [withServer({ command: "${file:nowhere}" }), `can't read ${join(dir, "nowhere")}: no such file`],
+    [withServer({ command: `\${${SECRET}` }), "write $${"],
+    [{ mcpServers: {}, durability: "none" }, 'durability: must be one of "strict", "relaxed".'],
+    [{ mcpServers: {}, leaseMs: 999 }, "leaseMs: must be at least 1000."],
+    [{ mcpServers: {}, agents: {} }, "agents: must not be empty."],
+    [withAgent({ token: "s3cret" }), "a token needs 16 characters or more"],
+    [withAgent({ token: `${SECRET} ` }), "ASCII with no spaces"],
+    [withAgent({ token: [] }), "agents.ada.token: must not be empty."],
+    [withAgent({ token: 5 }), "must be a string, or a list of them."],
+    [
+      { ...withAgent({ token: [SECRET] }), operatorToken: SECRET },
+      "agents.ada.token: is the same token as operatorToken.",
+    ],
+    [withAgent({ webhook: { url: "https://h", secret: `${SECRET}!` } }), "webhook.secret: must be base64"],
+    [
+      withAgent({ webhook: { url: `https://me:${SECRET}@h`, secret: "YWJj" } }),
+      "must not hold a user name or password",
+    ],
+    [
+      { mcpServers: { slack: stdio }, agents: { ada: { servers: ["slak"] } } },
+      'has no "slak". Did you mean "slack"?',
+    ],
+    [{ ...withServer(stdio), agents: { ada: {} } }, "mcpServers.s: belongs to no agent."],
+    [
+      { ...withServer(stdio), agents: { a: { servers: ["s"] }, b: { servers: ["s"] } } },
+      'already belongs to agent "a"',
+    ],
+    [
+      '{"mcpServers": {"s": {"command": "a"},\n "s": {"command": "b"}}}',
+      "mcpServers.s: is given again at line 2, column 2.",
+    ],
+    [`{"operatorToken": "${SECRET}"\n  "mcpServers": {}}`, "line 2, column 3: a comma is missing"],
+    [`{"operatorToken": “${SECRET}”}`, "straight double quotes"],
+    ['{"mcpServers": {"s": {"command": "C:\\Program Files\\x"}}}', "a backslash in a string must be doubled"],
+    ['"mcpServers": {}', "inside one pair of { }"],
+    ["```json\n{}\n```", "Markdown code fence"],
+    ['{\n\u00A0\u00A0"mcpServers": {}}', "no-break"],
+    [Buffer.from('\uFEFF{"mcpServers": {}}', "utf16le"), "save it as UTF-8"],
+    ["", "It must hold one object"],
+    [`{"a": ${"[".repeat(200)}${"]".repeat(200)}}`, "nests deeper than 100"],
+    [`{"a": ${"[".repeat(100_000)}`, "nests deeper than 100"],
+  ])("case %# says what to fix, and shows no secret", (content, expected) => {
+    const message = refusalOf(() => load(content));
+    expect(message).toContain(expected);
+    expect(message).not.toContain("s3cret");
+  });
+
+  test("a missing file is named", () => {
+    expect(refusalOf(() => loadConfig(join(dir, "none.json")))).toMatch(/none\.json:\n.*no such file/);
+  });
+
+  test("the problems of several servers are listed together", () => {
+    const message = refusalOf(() => load({ mcpServers: { a: { comand: "x" }, b: { url: 5 } } }));
+    expect(message).toMatch(/mcpServers\.a\.comand: .*\n.*mcpServers\.b\.url: /);
+  });
+
+  test("any JSON under any key is loaded or refused, and never crashes the loader", () => {
+    const places = ["command", "args", "env", "url", "headers", "grant", "channels", "postRate", "envFile"]
+      .map((key) => (value) => withServer({ ...stdio, [key]: value }))
+      .concat(
+        ["token", "servers", "webhook", "settings"].map(
+          (key) =>
+            (value): any =>
+              withAgent({ [key]: value }),
+        ),
+      );
+    const property = fc.property(fc.constantFrom(...places), fc.jsonValue(), (place, value) => {
+      try {
+        return load(place(value)).agents.length === 1;
+      } catch (error) {
+        return error instanceof Refusal;
+      }
+    });
+    fc.assert(property, { seed: 1, numRuns: 300 });
+  });
+});
+
+describe("the environment", () => {
+  test("unset and empty variables give the defaults", () => {
+    expect(readEnvironment({ PORT: "", REDIS_URL: "" })).toEqual({
+      port: 7411,
+      host: "127.0.0.1",
+      dataDir: resolve(".mcpl-gateway"),
+      logLevel: "info",
+    });
+  });
+
+  test("given values are read", () => {
+    const redisUrl = "redis+sentinel://me:pw@a:26379,b:26379/main/2";
+    const env = {
+      PORT: "0",
+      HOST: "::",
+      REDIS_URL: redisUrl,
+      DATA_DIR: "d",
+      ADVERTISE_URL: "http://a:1/",
+      LOG_LEVEL: "WARN",
+    };
+    expect(readEnvironment(env)).toEqual({
+      port: 0,
+      host: "::",
+      redisUrl,
+      dataDir: resolve("d"),
+      advertiseUrl: "http://a:1",
+      logLevel: "warn",
+    });
+  });
+
+  test.each([
+    ["PORT", "65536"],
+    ["PORT", "80a"],
+    ["REDIS_URL", `:${SECRET}@localhost:6379`],
+    ["REDIS_URL", "redis+sentinel://a:26379"],
+    ["ADVERTISE_URL", "gateway-a:7411"],
+    ["LOG_LEVEL", "loud"],
+  ])("a wrong %s is refused by name, without its value", (name, value) => {
+    const message = refusalOf(() => readEnvironment({ [name]: value }));
+    expect(message).toContain(`The variable ${name} must`);
+    expect(message.split("must")[0]).not.toContain(value);
+    expect(message).not.toContain(SECRET);
+  });
+});
