@@ -18,8 +18,6 @@ export function readText(file: string): { text: string } | { why: string } {
 }
 
 const SYNTAX: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = {
-  InvalidSymbol:
-    "this isn't JSON. Keys and strings need straight double quotes (\"), and comments start with //",
   InvalidNumberFormat: "this isn't a JSON number",
   PropertyNameExpected: "a key in double quotes should be here",
   ValueExpected: "a value should be here",
