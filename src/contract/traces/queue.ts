@@ -1,5 +1,28 @@
 import type { Levels } from "./level.js";
 
-export type QueueTrace = never;
+export type QueueTrace =
+  | { type: "store:up" }
+  | { type: "store:down"; reason: string }
+  | { type: "store:write-failed"; reason: string }
+  | { type: "store:read-back"; landed: boolean }
+  | { type: "store:not-durable"; problem: string }
+  | { type: "store:private-redis-exited"; reason: string }
+  | { type: "lease:acquired"; fence: number }
+  | { type: "lease:released" }
+  | { type: "lease:lost"; reason: string }
+  | { type: "job:failed"; kind: string; error: string }
+  | { type: "job:queue-error"; error: string };
 
-export const QUEUE_LEVELS: Levels<QueueTrace> = {};
+export const QUEUE_LEVELS: Levels<QueueTrace> = {
+  "store:up": "info",
+  "store:down": "error",
+  "store:write-failed": "warn",
+  "store:read-back": "info",
+  "store:not-durable": "warn",
+  "store:private-redis-exited": "error",
+  "lease:acquired": "info",
+  "lease:released": "info",
+  "lease:lost": "warn",
+  "job:failed": "error",
+  "job:queue-error": "debug",
+};

@@ -1,0 +1,161 @@
+import { EventEmitter } from "node:events";
+import type { Redis } from "ioredis";
+import { repeat, type Clock } from "../contract/clock.js";
+import { messageOf } from "../contract/json.js";
+import type { Trace } from "../contract/traces.js";
+import { Archive, type ArchiveSpec } from "./archive.js";
+import { Batch, type KeyType } from "./batch.js";
+import { Journal, type AttemptResult } from "./journal.js";
+import { agentKey, META_KEY } from "./keys.js";
+import type { Lease } from "./lease.js";
+import { expectType, restoreRecords, type RecordsSpec, type StateSpec } from "./restore.js";
+import type { ScriptRunner } from "./script-runner.js";
+import { SeenSet } from "./seen-set.js";
+import { Table } from "./table.js";
+
+const PRUNE_EVERY_MS = 60_000;
+
+/** A read that the store didn't answer. Nothing was changed by it. */
+export class StoreUnavailable extends Error {}
+
+interface StoreEvents {
+  /** `mayAct` is true again. */
+  recovered: [];
+  /** The lease is someone else's; every write is refused from now on. */
+  deposed: [reason: string];
+}
+
+/** One agent's durable state, for as long as this process holds its lease. */
+export class AgentStore extends EventEmitter<StoreEvents> {
+  readonly #journal: Journal;
+  readonly #redis: Redis;
+  readonly #prunable: { prune(): Promise<void> }[] = [];
+  readonly #stopPruning: () => void;
+  readonly #writesSoon: ((batch: Batch) => void)[] = [];
+  /** The socket on which we last saw the right store's id. */
+  #verified: unknown;
+
+  constructor(
+    private readonly runner: ScriptRunner,
+    private readonly lease: Lease,
+    readonly clock: Clock,
+    private readonly trace: Trace,
+  ) {
+    super();
+    this.setMaxListeners(0);
+    this.#redis = runner.redis;
+    this.#verified = runner.redis.stream;
+    this.#journal = new Journal(lease, clock, trace, {
+      committing: () => this.#persistWritesSoon(),
+      recovered: () => this.emit("recovered"),
+      deposed: (reason) => {
+        trace({ type: "lease:lost", reason });
+        this.emit("deposed", reason);
+      },
+    });
+    this.#stopPruning = repeat(clock, PRUNE_EVERY_MS, async () => {
+      // A failed prune only leaves records for the next one.
+      for (const state of this.#prunable) await state.prune().catch(() => {});
+    });
+  }
+
+  /** Whether a frame with an effect may leave: the lease is live, and no write has failed or is in doubt. */
+  get mayAct(): boolean {
+    return this.#journal.sound;
+  }
+
+  /** The key of one of this agent's states. */
+  key(state: string): string {
+    return agentKey(this.lease.terms.agentId, state);
+  }
+
+  /** A write that a caller is waiting on: tried once, and answered within seconds. */
+  attempt(fill: (batch: Batch) => void): Promise<AttemptResult> {
+    const batch = new Batch(false);
+    fill(batch);
+    return this.#journal.write(batch);
+  }
+
+  /**
+   * A write of something that has already happened: held through an outage, it lands exactly once and
+   * in order. Never rejects; false when the lease ended first, and it may or may not have landed.
+   */
+  async persist(fill: (batch: Batch) => void): Promise<boolean> {
+    const batch = new Batch(true);
+    fill(batch);
+    return (await this.#journal.write(batch)).status === "stored";
+  }
+
+  /** Resolves once all that was written before, `setSoon` included, has landed. */
+  flush(): Promise<boolean> {
+    return this.persist(() => {});
+  }
+
+  /** Throws StoreUnavailable rather than wait for Redis, or read another store as ours. */
+  async read<T>(read: (redis: Redis) => Promise<T>): Promise<T> {
+    try {
+      const { stream } = this.#redis;
+      if (stream !== this.#verified || !this.mayAct) {
+        if ((await this.#redis.hget(META_KEY, "id")) !== this.runner.storeId) throw new Error("wrong store");
+        this.#verified = stream;
+      }
+      return await read(this.#redis);
+    } catch (error) {
+      throw new StoreUnavailable(messageOf(error));
+    }
+  }
+
+  /** Appends to a list without the fence, for a deposed holder. True once it is stored. */
+  async handOver(listKey: string, items: string[]): Promise<boolean> {
+    const result = await this.runner.run("handOver", [listKey], items);
+    return result.kind === "ran" && result.verdict[0] === "landed";
+  }
+
+  // Each of these restores a state, or throws UnreadableState. None writes.
+
+  async table<T>(spec: RecordsSpec<T>): Promise<Table<T>> {
+    return new Table(spec.key, await restoreRecords(this.#redis, spec), (write) =>
+      this.#writesSoon.push(write),
+    );
+  }
+
+  async archive<T, Shelf extends string>(spec: ArchiveSpec<T, Shelf>): Promise<Archive<T, Shelf>> {
+    const archive = await Archive.restore(this, this.#redis, spec);
+    this.#prunable.push(archive);
+    return archive;
+  }
+
+  async seenSet(spec: StateSpec & { keepMs: number }): Promise<SeenSet> {
+    await this.expectType(spec, "zset");
+    const set = new SeenSet(this, spec.key, spec.keepMs);
+    this.#prunable.push(set);
+    return set;
+  }
+
+  expectType(spec: StateSpec, type: KeyType): Promise<void> {
+    return expectType(this.#redis, spec, type);
+  }
+
+  /** Lands what is waiting and frees the lease for the next holder. Waits for the store: bound it. */
+  async release(): Promise<void> {
+    this.#persistWritesSoon();
+    const released = await this.persist((batch) => {
+      this.lease.release(batch);
+      batch.whenOver(() => this.#journal.end());
+    });
+    if (released) this.trace({ type: "lease:released" });
+  }
+
+  close(): void {
+    this.#journal.end();
+    this.#stopPruning();
+    this.#redis.disconnect();
+  }
+
+  #persistWritesSoon(): void {
+    if (this.#writesSoon.length === 0) return;
+    void this.persist((batch) => {
+      for (const write of this.#writesSoon.splice(0)) write(batch);
+    });
+  }
+}

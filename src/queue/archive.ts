@@ -1,0 +1,108 @@
+import type { Redis } from "ioredis";
+import type { AgentStore } from "./agent-store.js";
+import type { Batch } from "./batch.js";
+import { decodeField, encodeField } from "./keys.js";
+import { decodeRecord, expectType, restoreRecords, type RecordsSpec } from "./restore.js";
+
+// A boot can't read millions of records in time. One that it didn't check fails the read that meets it.
+const CHECKED_AT_RESTORE = 20_000;
+const PRUNED_AT_ONCE = 1000;
+
+export interface ArchiveSpec<T, Shelf extends string> extends RecordsSpec<T> {
+  /** Each record is on one shelf, which lists its records by age. */
+  shelves: readonly Shelf[];
+  keepMs: number;
+}
+
+/** Records too many for memory, each kept for at least `keepMs` after its last `put`. */
+export class Archive<T, Shelf extends string> {
+  #lookup?: { ids: string[]; texts: Promise<(string | null)[]> };
+  /** Ids put since a prune chose its victims. */
+  #putDuringPrune?: Set<string>;
+
+  static async restore<T, Shelf extends string>(
+    store: AgentStore,
+    redis: Redis,
+    spec: ArchiveSpec<T, Shelf>,
+  ) {
+    const archive = new Archive(store, spec);
+    await restoreRecords(redis, spec, CHECKED_AT_RESTORE);
+    for (const shelf of spec.shelves) await expectType(redis, { ...spec, key: archive.#key(shelf) }, "zset");
+    return archive;
+  }
+
+  private constructor(
+    private readonly store: AgentStore,
+    private readonly spec: ArchiveSpec<T, Shelf>,
+  ) {}
+
+  /** Reads see it only once the batch has landed. `from`: the shelf it was on, if another. */
+  put(batch: Batch, id: string, value: T, shelf: Shelf, from?: Shelf): void {
+    const field = encodeField(id);
+    this.#putDuringPrune?.add(field);
+    batch.command("hash", "HSET", this.spec.key, field, JSON.stringify(value));
+    if (from && from !== shelf) batch.command("zset", "ZREM", this.#key(from), field);
+    batch.command("zset", "ZADD", this.#key(shelf), `${this.store.clock.nowMs()}`, field);
+  }
+
+  delete(batch: Batch, id: string, shelf: Shelf): void {
+    batch.command("hash", "HDEL", this.spec.key, encodeField(id));
+    batch.command("zset", "ZREM", this.#key(shelf), encodeField(id));
+  }
+
+  /** Lookups of one tick share a round trip. Throws StoreUnavailable or UnreadableState. */
+  async get(id: string): Promise<T | undefined> {
+    const lookup = (this.#lookup ??= this.#nextLookup());
+    const index = lookup.ids.push(encodeField(id)) - 1;
+    const text = (await lookup.texts)[index];
+    return typeof text === "string" ? decodeRecord(this.spec, text, id) : undefined;
+  }
+
+  /** Newest first. */
+  async list(shelf: Shelf, limit: number, skip = 0): Promise<[string, T][]> {
+    const fields = await this.store.read((redis) =>
+      redis.zrevrange(this.#key(shelf), skip, skip + limit - 1),
+    );
+    const found = await Promise.all(
+      fields.map(decodeField).map(async (id) => [id, await this.get(id)] as const),
+    );
+    return found.flatMap(([id, value]) => (value === undefined ? [] : [[id, value]]));
+  }
+
+  async prune(): Promise<void> {
+    for (const shelf of this.spec.shelves) while (await this.#pruneSome(shelf));
+  }
+
+  async #pruneSome(shelf: Shelf): Promise<boolean> {
+    const renewed = (this.#putDuringPrune = new Set());
+    try {
+      // Puts made before this point must be in the store before we look.
+      await this.store.flush();
+      const before = this.store.clock.nowMs() - this.spec.keepMs;
+      const expired = await this.store.read((redis) =>
+        redis.zrangebyscore(this.#key(shelf), "-inf", before, "LIMIT", 0, PRUNED_AT_ONCE),
+      );
+      const fields = expired.filter((field) => !renewed.has(field));
+      if (fields.length === 0) return false;
+      return await this.store.persist((batch) => {
+        batch.command("hash", "HDEL", this.spec.key, ...fields);
+        batch.command("zset", "ZREM", this.#key(shelf), ...fields);
+      });
+    } finally {
+      this.#putDuringPrune = undefined;
+    }
+  }
+
+  #nextLookup() {
+    const ids: string[] = [];
+    const texts = new Promise(setImmediate).then(() => {
+      this.#lookup = undefined;
+      return this.store.read((redis) => redis.call("HMGET", [this.spec.key].concat(ids)));
+    });
+    return { ids, texts: texts as Promise<(string | null)[]> };
+  }
+
+  #key(shelf: Shelf): string {
+    return `${this.spec.key}:${shelf}`;
+  }
+}

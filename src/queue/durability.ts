@@ -1,0 +1,60 @@
+import type { Redis } from "ioredis";
+
+export interface RedisFacts {
+  version: string;
+  cluster: boolean;
+  evictionPolicy: string;
+  /** Undefined when Redis won't show its configuration. */
+  syncsEveryWrite: boolean | undefined;
+  replicas: number;
+}
+
+export async function readInfo(redis: Redis, ...sections: string[]): Promise<Map<string, string>> {
+  const text = await redis.info(...sections);
+  return new Map([...text.matchAll(/^(\w+):(.*?)\r?$/gm)].map(([, name = "", value = ""]) => [name, value]));
+}
+
+export function onlineReplicas(info: Map<string, string>): number {
+  return [...info].filter(([name, value]) => /^slave\d+$/.test(name) && value.includes("state=online"))
+    .length;
+}
+
+export async function readRedisFacts(redis: Redis): Promise<RedisFacts> {
+  const info = await readInfo(redis);
+  const setting = async (name: string) => ((await redis.config("GET", name)) as string[])[1];
+  const syncs = async () =>
+    (await setting("appendfsync")) === "always" && (await setting("no-appendfsync-on-rewrite")) !== "yes";
+  return {
+    version: info.get("redis_version") ?? "0",
+    cluster: info.get("cluster_enabled") === "1",
+    evictionPolicy: info.get("maxmemory_policy") ?? "noeviction",
+    // Managed services often disable CONFIG.
+    syncsEveryWrite: info.get("aof_enabled") === "1" && (await syncs().catch(() => undefined)),
+    replicas: onlineReplicas(info),
+  };
+}
+
+/** Why the gateway can't work on this Redis at all. */
+export function unsupportedBecause(facts: RedisFacts): string | undefined {
+  if (Number.parseInt(facts.version) < 7) return `Redis ${facts.version} is too old: use 7.0 or later.`;
+  if (facts.cluster) return "Redis Cluster is not supported: use one Redis, or Sentinel.";
+  return undefined;
+}
+
+/** Each way in which this Redis can lose a write that it acknowledged, with the setting to change. */
+export function durabilityProblems(facts: RedisFacts): string[] {
+  const problems = [];
+  if (facts.evictionPolicy !== "noeviction") {
+    problems.push(`Redis may evict keys (${facts.evictionPolicy}): set maxmemory-policy noeviction.`);
+  }
+  if (!facts.syncsEveryWrite && facts.replicas === 0) {
+    const found =
+      facts.syncsEveryWrite === undefined
+        ? "Redis won't show whether it syncs each write (CONFIG GET is refused)"
+        : "Redis acknowledges writes before they are on disk";
+    problems.push(
+      `${found}, and it has no replica: set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no, or add a replica.`,
+    );
+  }
+  return problems;
+}

@@ -1,0 +1,73 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Redis } from "ioredis";
+import { Refusal } from "../contract/refusal.js";
+import { META_KEY } from "./keys.js";
+import { expectType, restoring, UnreadableState, type StateSpec } from "./restore.js";
+
+export const FORMAT_VERSION = 1;
+
+const META: StateSpec = {
+  name: "store's id and format version",
+  key: META_KEY,
+  loses: "the check that this is the right store, in a format that this version reads",
+};
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+
+export const storeIdFile = (dataDir: string) => join(dataDir, "store-id");
+
+export function swappedStoreMessage(dataDir: string, found = "was emptied or swapped for another"): string {
+  return `The store ${found}: it is not the one this gateway used before, so its decisions, posts and inbox are missing. Bring the earlier Redis back, or restore a backup. To accept this store as it is, delete ${storeIdFile(dataDir)} and start again.`;
+}
+
+/** Gives the store's id, after checking that it is the store we knew, in a format we read. */
+export async function establishIdentity(redis: Redis, dataDir: string): Promise<string> {
+  const remembered = readRememberedId(dataDir);
+  await expectType(redis, META, "hash");
+  if (!(await restoring(META, () => redis.exists(META_KEY)))) {
+    if (remembered) throw new Refusal(swappedStoreMessage(dataDir, "is empty"));
+    // Replicas that start together agree on the first id.
+    await redis
+      .multi()
+      .hsetnx(META_KEY, "id", randomUUID())
+      .hsetnx(META_KEY, "format", FORMAT_VERSION)
+      .exec();
+  }
+  const [id, format] = await restoring(META, () => redis.hmget(META_KEY, "id", "format"));
+  if (Number(format) > FORMAT_VERSION) {
+    throw new Refusal(
+      `The store (${META_KEY}) has format version ${Number(format)}, newer than the ${FORMAT_VERSION} that this gateway reads. Starting on it could lose what the newer version stored. It was left untouched. Starting again won't help: run the newer version.`,
+    );
+  }
+  if (format !== `${FORMAT_VERSION}`) throw new UnreadableState(META, "no readable format version");
+  if (!id || !UUID.test(id)) throw new UnreadableState(META, "no readable id");
+  if (remembered && remembered !== id)
+    throw new Refusal(swappedStoreMessage(dataDir, "was swapped for another"));
+  if (!remembered) rememberId(dataDir, id);
+  return id;
+}
+
+function readRememberedId(dataDir: string): string | undefined {
+  const spec = {
+    name: "remembered store id",
+    key: storeIdFile(dataDir),
+    loses: "the check for an emptied store",
+  };
+  let text;
+  try {
+    text = readFileSync(spec.key, "utf8").trim();
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT") return undefined;
+    throw new UnreadableState(spec, `a read error (${code})`);
+  }
+  if (!UUID.test(text)) throw new UnreadableState(spec, "text that isn't an id");
+  return text;
+}
+
+function rememberId(dataDir: string, id: string): void {
+  const draft = `${storeIdFile(dataDir)}.${process.pid}`;
+  writeFileSync(draft, `${id}\n`, { flush: true });
+  renameSync(draft, storeIdFile(dataDir));
+}

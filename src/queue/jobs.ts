@@ -1,0 +1,127 @@
+import { createHash } from "node:crypto";
+import { Queue, Worker } from "bullmq";
+import { repeat, type Clock } from "../contract/clock.js";
+import { messageOf } from "../contract/json.js";
+import type { Trace } from "../contract/traces.js";
+import { jobQueueName, JOBS_PREFIX } from "./keys.js";
+import type { Connect } from "./redis-address.js";
+
+const SWEEP_EVERY_MS = 250;
+const LOST_AFTER_MS = 500;
+const RETRY_FAILED_MS = 1000;
+
+/** Rereads the recorded state for `key` and does what is due. It may overlap an earlier run of itself. */
+export type JobHandler = (key: string) => void | Promise<void>;
+
+export interface Job {
+  /** Asks for a run at `atMs` (now by default). An earlier run already asked for replaces it. */
+  wake(key: string, atMs?: number): void;
+}
+
+export interface Jobs {
+  /** A job is only a wake-up: after a restore, wake again for every recorded deadline. */
+  define(kind: string, handler: JobHandler): Job;
+}
+
+interface Kind {
+  handler: JobHandler;
+  dueAtMs: Map<string, number>;
+}
+
+/** One agent's wake-ups, on its own BullMQ queue, with a sweep for any that the queue loses. */
+export class BullJobs implements Jobs {
+  readonly #kinds = new Map<string, Kind>();
+  #queue?: Queue<{ key: string }>;
+  #close = () => {};
+
+  constructor(
+    private readonly agentId: string,
+    private readonly connect: Connect,
+    private readonly clock: Clock,
+    private readonly trace: Trace,
+  ) {}
+
+  define(kind: string, handler: JobHandler): Job {
+    this.#kinds.set(kind, { handler, dueAtMs: new Map() });
+    return { wake: (key, atMs = this.clock.nowMs()) => this.#wake(kind, key, Math.ceil(atMs)) };
+  }
+
+  /** Nothing runs before this. */
+  start(): void {
+    const name = jobQueueName(this.agentId);
+    const adding = this.connect();
+    // A worker blocks on its connection and must outwait an outage.
+    const working = this.connect({
+      maxRetriesPerRequest: null,
+      enableOfflineQueue: true,
+      socketTimeout: undefined,
+    });
+    const queue = new Queue<{ key: string }>(name, {
+      connection: adding,
+      prefix: JOBS_PREFIX,
+      defaultJobOptions: { removeOnComplete: true, removeOnFail: true },
+      streams: { events: { maxLen: 100 } },
+    });
+    const worker = new Worker<{ key: string }>(name, (job) => this.#run(job.name, job.data.key), {
+      connection: working,
+      prefix: JOBS_PREFIX,
+      concurrency: 256,
+      runRetryDelay: 1000,
+    });
+    queue.on("error", this.#queueFailed);
+    worker.on("error", this.#queueFailed);
+    const stopSweeping = repeat(this.clock, SWEEP_EVERY_MS, () => this.#sweep());
+    this.#queue = queue;
+    this.#close = () => {
+      stopSweeping();
+      // Neither close can be waited for: both hang while Redis is away.
+      worker.close(true).catch(this.#queueFailed);
+      queue.close().catch(this.#queueFailed);
+      adding.disconnect();
+      working.disconnect();
+    };
+    for (const [kind, { dueAtMs }] of this.#kinds)
+      for (const [key, atMs] of dueAtMs) this.#add(kind, key, atMs);
+  }
+
+  stop(): void {
+    this.#kinds.clear();
+    this.#close();
+  }
+
+  #wake(kind: string, key: string, atMs: number): void {
+    const dueAtMs = this.#kinds.get(kind)?.dueAtMs;
+    if (!dueAtMs || (dueAtMs.get(key) ?? Infinity) <= atMs) return;
+    dueAtMs.set(key, atMs);
+    this.#add(kind, key, atMs);
+  }
+
+  #add(kind: string, key: string, atMs: number): void {
+    // The same deadline gets the same id, so restarts don't pile up delayed jobs.
+    const jobId = `${kind}-${atMs}-${createHash("sha1").update(key).digest("hex")}`;
+    const delay = Math.max(0, atMs - this.clock.nowMs());
+    this.#queue?.add(kind, { key }, { jobId, delay }).catch(this.#queueFailed);
+  }
+
+  #sweep(): void {
+    const lostBeforeMs = this.clock.nowMs() - LOST_AFTER_MS;
+    for (const [kind, { dueAtMs }] of this.#kinds) {
+      for (const [key, atMs] of dueAtMs) if (atMs < lostBeforeMs) void this.#run(kind, key);
+    }
+  }
+
+  async #run(name: string, key: string): Promise<void> {
+    const kind = this.#kinds.get(name);
+    if (!kind || (kind.dueAtMs.get(key) ?? Infinity) > this.clock.nowMs()) return;
+    kind.dueAtMs.delete(key);
+    try {
+      await kind.handler(key);
+    } catch (error) {
+      this.trace({ type: "job:failed", kind: name, error: messageOf(error) });
+      this.#wake(name, key, this.clock.nowMs() + RETRY_FAILED_MS);
+    }
+  }
+
+  readonly #queueFailed = (error: unknown) =>
+    this.trace({ type: "job:queue-error", error: messageOf(error) });
+}

@@ -1,0 +1,173 @@
+import { sleep, type Clock } from "../contract/clock.js";
+import type { Trace } from "../contract/traces.js";
+import type { Batch } from "./batch.js";
+import type { CommitResult, Lease } from "./lease.js";
+
+const RETRY_MS = 100;
+const RENEWALS_PER_LEASE = 8;
+const MOST_COMMANDS_PER_COMMIT = 10_000;
+
+export type AttemptResult =
+  | { status: "stored" }
+  /** Certainly not written. */
+  | { status: "refused" }
+  /** No one may act until `landed`, the read-back, is in. It is also false if the lease ends first. */
+  | { status: "unconfirmed"; landed: Promise<boolean> };
+
+interface Entry {
+  batch: Batch;
+  /** Only the first word counts. */
+  tell: (result: AttemptResult) => void;
+}
+
+const STORED = { status: "stored" } as const;
+const REFUSED = { status: "refused" } as const;
+
+function finish(entry: Entry, result: AttemptResult): void {
+  entry.batch.end(result === STORED);
+  entry.tell(result);
+}
+
+export interface JournalListener {
+  /** Last chance to add writes to the commit that is about to leave. */
+  committing(): void;
+  recovered(): void;
+  deposed(reason: string): void;
+}
+
+/**
+ * One agent's writes, in order. One commit is in flight at a time, and all that gathers meanwhile
+ * shares the next one and its sync. That also leaves at most one commit in doubt.
+ */
+export class Journal {
+  #waiting: Entry[] = [];
+  #state: "idle" | "committing" | "in-doubt" | "ended" = "idle";
+  #failure?: string;
+  #lastCommitMs = 0;
+  #cancelTimer = () => {};
+
+  constructor(
+    private readonly lease: Lease,
+    private readonly clock: Clock,
+    private readonly trace: Trace,
+    private readonly listener: JournalListener,
+  ) {
+    this.#renewLater();
+  }
+
+  /** The lease is live, and the last commit landed. */
+  get sound(): boolean {
+    return this.#failure === undefined && this.clock.monotonicMs() < this.lease.deadlineMs;
+  }
+
+  write(batch: Batch): Promise<AttemptResult> {
+    return new Promise((tell) => {
+      const entry = { batch, tell };
+      if (this.#ended() || (this.#state === "in-doubt" && !batch.certain)) return finish(entry, REFUSED);
+      this.#waiting.push(entry);
+      this.#commitSoon();
+    });
+  }
+
+  /** Refuses whatever hasn't left, and everything after. */
+  end(): void {
+    this.#state = "ended";
+    this.#failure = "ended";
+    this.#cancelTimer();
+    for (const entry of this.#waiting.splice(0)) finish(entry, REFUSED);
+  }
+
+  #commitSoon(): void {
+    if (this.#state !== "idle") return;
+    this.#state = "committing";
+    setImmediate(() => void this.#commit());
+  }
+
+  /** An empty commit renews the lease, and finds out whether the store is back. */
+  #renewLater(): void {
+    const everyMs = this.lease.terms.lengthMs / RENEWALS_PER_LEASE;
+    this.#cancelTimer = this.clock.after(RETRY_MS, () => {
+      if (this.#failure || this.clock.monotonicMs() - this.#lastCommitMs >= everyMs) this.#commitSoon();
+      this.#renewLater();
+    });
+  }
+
+  async #commit(): Promise<void> {
+    if (this.#ended()) return;
+    this.listener.committing();
+    const entries = this.#takeEntries();
+    const liveUntilMs = this.lease.deadlineMs;
+    this.#lastCommitMs = this.clock.monotonicMs();
+    let result = await this.lease.commit(entries.map((entry) => entry.batch));
+    if (result.kind === "lost") result = await this.#readBack(entries, result.reason);
+    if (result.kind === "landed") {
+      for (const entry of entries) finish(entry, STORED);
+    } else {
+      this.#waiting = entries.filter((entry) => entry.batch.certain).concat(this.#waiting);
+      for (const entry of entries) if (!entry.batch.certain) finish(entry, REFUSED);
+    }
+    if (this.#ended()) return this.end();
+    if (result.kind === "deposed") {
+      this.end();
+      return this.listener.deposed(result.reason);
+    }
+    this.#state = "idle";
+    if ("reason" in result) {
+      this.#failed(result.reason);
+      return this.#refuseWaitingAttempts();
+    }
+    const interrupted = this.#failure !== undefined || this.clock.monotonicMs() >= liveUntilMs;
+    this.#failure = undefined;
+    if (interrupted) this.listener.recovered();
+    if (this.#waiting.length > 0) this.#commitSoon();
+  }
+
+  #takeEntries(): Entry[] {
+    let commands = 0;
+    const count = this.#waiting.findIndex((entry) => {
+      const full = commands >= MOST_COMMANDS_PER_COMMIT;
+      commands += entry.batch.commands.length;
+      return full;
+    });
+    return this.#waiting.splice(0, count === -1 ? Infinity : count);
+  }
+
+  /** Tells callers at once that the reply was lost, then asks the store until it says what happened. */
+  async #readBack(entries: Entry[], reason: string): Promise<CommitResult> {
+    if (!this.#ended()) this.#state = "in-doubt";
+    this.#failed(reason);
+    for (const { batch, tell } of entries) {
+      if (batch.certain) continue;
+      tell({ status: "unconfirmed", landed: new Promise((resolve) => batch.whenOver(resolve)) });
+    }
+    this.#refuseWaitingAttempts();
+    return this.#settle();
+  }
+
+  async #settle(): Promise<CommitResult> {
+    while (!this.#ended()) {
+      const result = await this.lease.settle();
+      if (result.kind === "deposed") return result;
+      if (!("reason" in result)) {
+        this.trace({ type: "store:read-back", landed: result.kind === "landed" });
+        return result;
+      }
+      await sleep(this.clock, RETRY_MS);
+    }
+    return { kind: "deposed", reason: "stopped" };
+  }
+
+  #refuseWaitingAttempts(): void {
+    for (const entry of this.#waiting) if (!entry.batch.certain) finish(entry, REFUSED);
+    this.#waiting = this.#waiting.filter((entry) => entry.batch.certain);
+  }
+
+  #failed(reason: string): void {
+    if (reason !== this.#failure) this.trace({ type: "store:write-failed", reason });
+    this.#failure = reason;
+  }
+
+  #ended(): boolean {
+    return this.#state === "ended";
+  }
+}

@@ -1,0 +1,104 @@
+import type { Clock } from "../contract/clock.js";
+import { encodeBatches, type Batch } from "./batch.js";
+import { leaseKey } from "./keys.js";
+import type { ScriptResult, ScriptRunner } from "./script-runner.js";
+
+// We stop acting this much sooner than anyone else may start.
+const USABLE_SHARE = 0.8;
+const FIRST_BATCH_KEY_INDEX = 3;
+
+export type CommitResult =
+  | { kind: "landed" | "missed" }
+  | { kind: "refused" | "lost"; reason: string }
+  /** Memory no longer matches the store: this holder must end. */
+  | { kind: "deposed"; reason: string };
+
+export interface LeaseTerms {
+  agentId: string;
+  holder: string;
+  lengthMs: number;
+  /** Take a live lease too. Only for a store that no other process can be using. */
+  force: boolean;
+}
+
+/** The right to act for one agent. Every commit proves it and renews it. */
+export class Lease {
+  #deadlineMs = 0;
+  #commits = 0;
+
+  static async acquire(runner: ScriptRunner, clock: Clock, terms: LeaseTerms): Promise<Lease | undefined> {
+    const args = [terms.holder, `${terms.lengthMs}`, terms.force ? "force" : ""];
+    const askedAtMs = clock.monotonicMs();
+    const result = await runner.run("acquire", [leaseKey(terms.agentId)], args);
+    const [word, fence] = result.kind === "ran" ? result.verdict : [];
+    if (word !== "acquired") return undefined;
+    const lease = new Lease(runner, clock, terms, Number(fence));
+    lease.#renewed(askedAtMs);
+    return lease;
+  }
+
+  private constructor(
+    private readonly runner: ScriptRunner,
+    private readonly clock: Clock,
+    readonly terms: LeaseTerms,
+    readonly fence: number,
+  ) {}
+
+  /** On the monotonic clock. */
+  get deadlineMs(): number {
+    return this.#deadlineMs;
+  }
+
+  commit(batches: Batch[]): Promise<CommitResult> {
+    const { keys, args } = encodeBatches(batches, FIRST_BATCH_KEY_INDEX);
+    return this.#run("commit", keys, args);
+  }
+
+  /** After a lost commit, nothing else may be written until this gives `landed` or `missed`. */
+  settle(): Promise<CommitResult> {
+    return this.#run("settle", [], []);
+  }
+
+  /** Adds the lease's end to a last batch. */
+  release(batch: Batch): void {
+    batch.command("hash", "HSET", leaseKey(this.terms.agentId), "holder", "", "until", "0");
+  }
+
+  async #run(script: "commit" | "settle", keys: string[], args: string[]): Promise<CommitResult> {
+    const { agentId, holder, lengthMs } = this.terms;
+    const proof = [`${this.fence}:${holder}`, `${this.#commits + 1}`, `${lengthMs}`];
+    const askedAtMs = this.clock.monotonicMs();
+    const result = readVerdict(
+      await this.runner.run(script, [leaseKey(agentId), ...keys], proof.concat(args)),
+    );
+    if (result.kind === "landed" || result.kind === "missed") {
+      this.#commits++;
+      this.#renewed(askedAtMs);
+    }
+    return result;
+  }
+
+  #renewed(askedAtMs: number): void {
+    this.#deadlineMs = askedAtMs + this.terms.lengthMs * USABLE_SHARE;
+  }
+}
+
+function readVerdict(result: ScriptResult): CommitResult {
+  if (result.kind !== "ran") return result;
+  const [word, detail] = result.verdict;
+  switch (word) {
+    case "landed":
+    case "missed":
+      return { kind: word };
+    case "swapped":
+      return { kind: "refused", reason: "the store was emptied or swapped" };
+    case "wrong-type":
+      return { kind: "refused", reason: `${String(detail)} has the wrong type` };
+    case "deposed":
+      return { kind: "deposed", reason: "another process holds the lease" };
+    case "half-applied":
+      return { kind: "lost", reason: `Redis failed at ${String(detail)}` };
+    default:
+      return { kind: "deposed", reason: "the store has gone back to an earlier state" };
+  }
+}

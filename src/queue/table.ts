@@ -1,0 +1,83 @@
+import type { Batch } from "./batch.js";
+import { encodeField } from "./keys.js";
+
+/** Has `write` fill a batch of the next commit. */
+export type WriteSoon = (write: (batch: Batch) => void) => void;
+
+/**
+ * Records held whole in memory and written through to one hash. In an `attempt` a change shows once
+ * it is stored; in a `persist` it shows at once. Treat the values as immutable.
+ */
+export class Table<T> {
+  readonly #unwritten = new Set<string>();
+  readonly #attempts = new Map<string, Set<symbol>>();
+
+  constructor(
+    private readonly key: string,
+    private readonly records: Map<string, T>,
+    private readonly writeSoon: WriteSoon,
+  ) {}
+
+  get size(): number {
+    return this.records.size;
+  }
+
+  get(id: string): T | undefined {
+    return this.records.get(id);
+  }
+
+  /** In no lasting order: a restore shuffles them. */
+  entries(): IterableIterator<[string, T]> {
+    return this.records.entries();
+  }
+
+  set(batch: Batch, id: string, value: T): void {
+    this.#write(batch, id, value);
+    this.#show(batch, id, value);
+  }
+
+  delete(batch: Batch, id: string): void {
+    this.#write(batch, id, undefined);
+    this.#show(batch, id, undefined);
+  }
+
+  /**
+   * For counts and marks that change often: shows at once, and only the last value is written, with
+   * the next commit. So it lands with a `persist` made in the same tick. Undefined deletes.
+   */
+  setSoon(id: string, value: T | undefined): void {
+    this.#apply(id, value);
+    if (this.#unwritten.size === 0) this.writeSoon((batch) => this.#writeUnwritten(batch));
+    this.#unwritten.add(id);
+  }
+
+  #writeUnwritten(batch: Batch): void {
+    for (const id of this.#unwritten) this.#write(batch, id, this.records.get(id));
+    this.#unwritten.clear();
+  }
+
+  #write(batch: Batch, id: string, value: T | undefined): void {
+    if (value === undefined) batch.command("hash", "HDEL", this.key, encodeField(id));
+    else batch.command("hash", "HSET", this.key, encodeField(id), JSON.stringify(value));
+  }
+
+  #show(batch: Batch, id: string, value: T | undefined): void {
+    if (batch.certain) {
+      // This write lands after any attempt in flight, which must not undo it in memory.
+      this.#attempts.get(id)?.clear();
+      return this.#apply(id, value);
+    }
+    const attempts = this.#attempts.get(id) ?? new Set();
+    const attempt = Symbol();
+    this.#attempts.set(id, attempts.add(attempt));
+    batch.whenOver((landed) => {
+      if (attempts.delete(attempt) && landed) this.#apply(id, value);
+      if (attempts.size === 0 && this.#attempts.get(id) === attempts) this.#attempts.delete(id);
+    });
+  }
+
+  #apply(id: string, value: T | undefined): void {
+    if (value === undefined) this.records.delete(id);
+    else this.records.set(id, value);
+  }
+}
