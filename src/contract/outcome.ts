@@ -1,0 +1,64 @@
+import { z } from "zod";
+
+const OK_CODES = ["done", "already", "queued"] as const;
+
+export const CODES = [
+  ...OK_CODES,
+  "server-connecting",
+  "server-down",
+  "server-gone",
+  "not-permitted",
+  "server-refused",
+  "unconfirmed",
+  "superseded",
+  "substituted",
+  "channel-unlisted",
+  "store-refused",
+  "store-unconfirmed",
+  "quiesced",
+  "invalid-arguments",
+  "unknown-channel",
+  "ambiguous-channel",
+  "inbound-only",
+  "channel-open",
+  "tuned-out",
+  "no-destination",
+  "too-large",
+  "expired",
+  "cancelled",
+  "key-reused",
+  "rate-limited",
+  "partial",
+  "tool-error",
+] as const;
+
+export const effectSchema = z.enum(["done", "recorded", "none", "unknown"]);
+
+export const outcomeSchema = z.object({
+  ok: z.boolean(),
+  code: z.enum(CODES),
+  effect: effectSchema,
+  next: z.enum(["none", "wait", "retry-soon", "retry-later", "ask-operator", "fix-call", "check-first"]),
+  text: z.string().describe("For a model: what happened, whether anything took effect, and what works now."),
+  data: z.record(z.string(), z.unknown()),
+});
+
+export type Outcome = z.infer<typeof outcomeSchema>;
+export type Code = Outcome["code"];
+export type Effect = Outcome["effect"];
+export type Next = Outcome["next"];
+
+const RETRY_AFTER_SECONDS: Partial<Record<Next, number>> = { "retry-soon": 1, "retry-later": 5 };
+
+/** Derives `ok`, and gives both retry values their `retryAfterSeconds`. */
+export function outcome(code: Code, effect: Effect, next: Next, text: string, data: Outcome["data"] = {}): Outcome {
+  const usualWait = RETRY_AFTER_SECONDS[next];
+  return {
+    ok: OK_CODES.some((ok) => ok === code),
+    code,
+    effect,
+    next,
+    text,
+    data: usualWait ? { ...data, retryAfterSeconds: data.retryAfterSeconds ?? usualWait } : data,
+  };
+}

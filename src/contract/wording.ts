@@ -1,0 +1,28 @@
+import type { Outcome } from "./outcome.js";
+import { DECISION_WORDING } from "./wording/decision.js";
+import { DECLINE_WORDING } from "./wording/decline.js";
+import { GENERAL_WORDING } from "./wording/general.js";
+import { INBOX_WORDING } from "./wording/inbox.js";
+import { LOOKUP_WORDING } from "./wording/lookup.js";
+import { RELAY_WORDING } from "./wording/relay.js";
+import { SPEECH_WORDING } from "./wording/speech.js";
+
+/** The one table from what a room found to what the agent is told. */
+const WORDING = {
+  ...GENERAL_WORDING,
+  ...LOOKUP_WORDING,
+  ...DECISION_WORDING,
+  ...DECLINE_WORDING,
+  ...SPEECH_WORDING,
+  ...INBOX_WORDING,
+  ...RELAY_WORDING,
+};
+
+type Kind = keyof typeof WORDING;
+
+/** What a room returns. It is derived from the table, so none can lack its words. */
+export type Finding<K extends Kind = Kind> = { [P in K]: { kind: P } & Parameters<(typeof WORDING)[P]>[0] }[K];
+
+export function outcomeOf(finding: Finding): Outcome {
+  return (WORDING[finding.kind] as (finding: Finding) => Outcome)(finding);
+}

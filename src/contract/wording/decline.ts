@@ -1,0 +1,62 @@
+import type { Desired, Place } from "../channel-state.js";
+import type { Obstacle } from "../obstacle.js";
+import { outcome } from "../outcome.js";
+import { causeOf, CONSEQUENCES, DECIDED_TO } from "./obstacles.js";
+import { named, placeData, sentences } from "./phrases.js";
+
+export type Acknowledgment =
+  | { state: "not-asked" | "posted" }
+  | { state: "not-posted"; obstacle: Obstacle }
+  | { state: "unknown" };
+
+interface Declined {
+  place: Place;
+  acknowledgment: Acknowledgment;
+  /** A later decision that replaced the decline. */
+  replacedBy?: Desired;
+  listed: boolean;
+}
+
+function acknowledgmentSentences({ place, acknowledgment, replacedBy, listed }: Declined): string {
+  switch (acknowledgment.state) {
+    case "not-asked":
+      return "";
+    case "posted":
+      return "Your acknowledgment was posted.";
+    case "unknown":
+      return "Your acknowledgment may or may not have been posted, so declining again could post it twice.";
+    case "not-posted": {
+      const { obstacle } = acknowledgment;
+      const repeatCanHelp = !replacedBy && listed && CONSEQUENCES[obstacle.code].post[1] !== "ask-operator";
+      return sentences(
+        `Your acknowledgment wasn't posted: ${causeOf(obstacle, place.serverId, "post acknowledgments")}.`,
+        repeatCanHelp && "You can decline again later to retry it.",
+      );
+    }
+  }
+}
+
+export const DECLINE_WORDING = {
+  declined: (found: Declined) => {
+    const { place, acknowledgment, replacedBy } = found;
+    const text = sentences(
+      replacedBy
+        ? `You declined channel ${named(place.label)}, but a later decision to ${DECIDED_TO[replacedBy]} has replaced that.`
+        : `You declined channel ${named(place.label)}, and it is recorded as closed.`,
+      acknowledgmentSentences(found),
+    );
+    return outcome("done", "done", "none", text, { ...placeData(place), acknowledgment: acknowledgment.state });
+  },
+
+  "decline-of-open-channel": ({ place, mayClose }: { place: Place; mayClose: boolean }) =>
+    outcome(
+      "channel-open",
+      "none",
+      "fix-call",
+      sentences(
+        `Nothing changed: channel ${named(place.label)} is set to open, so there is no invitation to decline.`,
+        mayClose ? "To leave it, use channel_close." : "This host isn't allowed to close it.",
+      ),
+      placeData(place),
+    ),
+};

@@ -1,0 +1,28 @@
+import type { StoreObstacle } from "../obstacle.js";
+import { outcome } from "../outcome.js";
+import { CONSEQUENCES } from "./obstacles.js";
+
+/** Findings that any tool can have. */
+export const GENERAL_WORDING = {
+  /** `problem` is a clause without its full stop. */
+  "invalid-arguments": ({ problem }: { problem: string }) =>
+    outcome("invalid-arguments", "none", "fix-call", `Nothing was done: ${problem}.`),
+
+  /** A change to the agent's own state that wasn't, or may not have been, stored. */
+  "not-saved": ({ obstacle: { code } }: { obstacle: StoreObstacle }) =>
+    outcome(
+      code,
+      ...CONSEQUENCES[code].decision,
+      code === "store-refused"
+        ? "Nothing changed: this host can't save anything right now. Try again later."
+        : "This host couldn't confirm that it saved the change, so it may or may not hold. Making the same call later is safe.",
+    ),
+
+  "not-read": (_: object) =>
+    outcome(
+      "store-refused",
+      "none",
+      "retry-later",
+      "Nothing was done: this host can't reach its records right now. Try again later.",
+    ),
+};

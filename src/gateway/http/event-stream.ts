@@ -1,0 +1,33 @@
+import { once } from "node:events";
+import type { ServerResponse } from "node:http";
+
+const KEEP_ALIVE_MS = 10_000;
+
+/** Starts a server-sent event stream with keep-alives. It ends when `signal` aborts. */
+export function openEventStream(response: ServerResponse, signal: AbortSignal) {
+  response.writeHead(200, {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-store",
+    "X-Accel-Buffering": "no",
+  });
+  const write = (text: string) => response.writableEnded || response.write(text);
+  write(": connected\n\n");
+  const keepAlive = setInterval(() => response.writableNeedDrain || write(": keep-alive\n\n"), KEEP_ALIVE_MS);
+  const end = () => {
+    clearInterval(keepAlive);
+    // A reader that has stopped reading would keep a polite end open for ever.
+    if (response.writableNeedDrain) response.destroy();
+    else response.end();
+  };
+  if (signal.aborted) end();
+  else signal.addEventListener("abort", end, { once: true });
+  return {
+    /** Takes whole frames. Resolves when the reader has room for more, or has gone. */
+    async send(frames: string): Promise<void> {
+      if (!write(frames)) await once(response, "drain", { signal }).catch(() => {});
+    },
+  };
+}
+
+/** `json` has no line breaks. */
+export const eventFrame = (json: string, id?: string) => `${id === undefined ? "" : `id: ${id}\n`}data: ${json}\n\n`;

@@ -1,0 +1,39 @@
+import type { Request, Response } from "express";
+import type { z } from "zod";
+import type { Agent } from "../agent.js";
+
+export interface Exchange<Query, Body> {
+  query: Query;
+  body: Body;
+  params: Record<string, string | undefined>;
+  request: Request;
+  response: Response;
+  /** Aborts when the caller has gone, or this process stops serving the agent. Made on first use. */
+  readonly signal: AbortSignal;
+}
+
+/** One row of the table that feeds Express and OpenAPI. `Subject` is what the token gives access to. */
+export interface Route<Subject, Query extends z.ZodType = z.ZodType, Body extends z.ZodType = z.ZodType> {
+  method: "get" | "post" | "patch" | "delete";
+  /** With `{name}` for each parameter. */
+  path: string;
+  summary: string;
+  /** Its values are strings: coerce. A mismatch is a 400. */
+  query?: Query;
+  /** A mismatch is a 400. A missing body is `{}`, and top-level nulls are dropped. */
+  body?: Body;
+  /** The schema of a JSON answer, or another answer's media type. */
+  answer: z.ZodType | string;
+  /** 200 by default. */
+  status?: number;
+  /**
+   * Returns the answer to send as JSON, or undefined after writing `response` itself.
+   * Throws a Problem, or StoreUnavailable while nothing has taken effect.
+   */
+  handle(subject: Subject, exchange: Exchange<z.output<Query>, z.output<Body>>): unknown;
+}
+
+/** A route under an agent's token, run on the replica that holds the agent. */
+export const agentRoute = <Query extends z.ZodType, Body extends z.ZodType>(
+  route: Route<Agent, Query, Body>,
+): Route<Agent> => route;

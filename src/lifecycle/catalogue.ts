@@ -1,0 +1,99 @@
+import { isObject } from "../contract/json.js";
+import { LIMITS } from "../contract/limits.js";
+import type { Table } from "../queue/table.js";
+import { Channel } from "./channel.js";
+import type { CatalogueEntry, Descriptor } from "./descriptor.js";
+import { MultiMap } from "./multi-map.js";
+import { nameStem } from "./names.js";
+import type { ServerChannels } from "./server-channels.js";
+
+function rawIdOf({ address }: Descriptor): string | undefined {
+  const raw = isObject(address) ? address.channelId : undefined;
+  return typeof raw === "string" || typeof raw === "number" ? `${raw}` : undefined;
+}
+
+/** Every channel that a server ever told us of. Lookups leave out those that the operator doesn't allow. */
+export class Catalogue {
+  readonly #byId = new Map<string, Channel>();
+  readonly #byStem = new MultiMap<Channel>();
+  readonly #byRawId = new MultiMap<Channel>();
+  #present = 0;
+  #shown?: Channel[];
+
+  constructor(
+    private readonly server: ServerChannels,
+    private readonly table: Table<CatalogueEntry>,
+  ) {
+    for (const [, entry] of table.entries()) this.#add(entry);
+  }
+
+  get room(): number {
+    return LIMITS.channelsPerServer - this.#present;
+  }
+
+  /** Also one that is no longer allowed: see `removedBy`. */
+  known(id: string): Channel | undefined {
+    return this.#byId.get(id);
+  }
+
+  get(id: string): Channel | undefined {
+    return this.server.allows(id) ? this.#byId.get(id) : undefined;
+  }
+
+  sharingStem(name: string): Channel[] {
+    return this.#allowed(this.#byStem.get(nameStem(name)));
+  }
+
+  /** By the platform's own id, `address.channelId`. */
+  withRawId(rawId: string): Channel[] {
+    return this.#allowed(this.#byRawId.get(rawId));
+  }
+
+  /** What the agent is shown, sorted by id. A removed channel stays only while it has a decision. */
+  shown(): Channel[] {
+    return (this.#shown ??= this.#allowed([...this.#byId.values()])
+      .filter((channel) => !channel.entry.removed || channel.decision)
+      .sort((a, b) => (a.id < b.id ? -1 : 1)));
+  }
+
+  forgetShown(): void {
+    this.#shown = undefined;
+  }
+
+  /** Known at once, and stored with the next commit. */
+  put(entry: CatalogueEntry): Channel {
+    const channel = this.#byId.get(entry.descriptor.id);
+    if (channel && JSON.stringify(channel.entry) === JSON.stringify(entry)) return channel;
+    this.table.setSoon(entry.descriptor.id, entry);
+    if (channel?.entry.removed !== entry.removed || !channel) this.forgetShown();
+    if (!channel) return this.#add(entry);
+    this.#index(channel, "delete");
+    channel.entry = entry;
+    this.#index(channel, "add");
+    return channel;
+  }
+
+  /** Makes known a channel that only a push has named. Undefined if it isn't allowed or there is no room. */
+  learn(descriptor: Descriptor): Channel | undefined {
+    if (!this.server.allows(descriptor.id)) return undefined;
+    return this.#byId.get(descriptor.id) ?? (this.room > 0 ? this.put({ descriptor }) : undefined);
+  }
+
+  #add(entry: CatalogueEntry): Channel {
+    const channel = new Channel(this.server, entry);
+    this.#byId.set(channel.id, channel);
+    this.#index(channel, "add");
+    return channel;
+  }
+
+  #index(channel: Channel, change: "add" | "delete"): void {
+    if (!channel.entry.removed) this.#present += change === "add" ? 1 : -1;
+    this.#byStem[change](nameStem(channel.label), channel);
+    const rawId = rawIdOf(channel.descriptor);
+    if (rawId !== undefined) this.#byRawId[change](rawId, channel);
+  }
+
+  #allowed(channels: Channel[]): Channel[] {
+    return channels.filter((channel) => this.server.allows(channel.id));
+  }
+}

@@ -1,0 +1,27 @@
+import { z } from "zod";
+
+const LONGEST_ID = 4096;
+
+const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
+
+/** A channel as its server describes it. Only the id must be right. */
+export const descriptorSchema = z.object({
+  id: z.string().min(1).max(LONGEST_ID),
+  type: lenient(z.string()),
+  label: lenient(z.string().min(1)),
+  direction: lenient(z.enum(["inbound", "outbound", "bidirectional"])),
+  address: z.unknown().optional(),
+  metadata: z.unknown().optional(),
+  initiallyOpen: lenient(z.boolean()),
+  capabilities: lenient(
+    z.object({
+      history: lenient(z.object({ maxMessages: lenient(z.number()) })),
+      publish: lenient(z.object({ target: lenient(z.string()) })),
+    }),
+  ),
+});
+
+export type Descriptor = z.infer<typeof descriptorSchema>;
+
+export const catalogueEntry = z.object({ descriptor: descriptorSchema, removed: z.literal(true).optional() });
+export type CatalogueEntry = z.infer<typeof catalogueEntry>;

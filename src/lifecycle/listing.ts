@@ -1,0 +1,84 @@
+import { z } from "zod";
+import type { Desired } from "../contract/channel-state.js";
+import type { Finding } from "../contract/wording.js";
+import type { Channel } from "./channel.js";
+import type { ServerChannels } from "./server-channels.js";
+
+export interface ListQuery {
+  serverId?: string;
+  query?: string;
+  state?: Desired;
+  limit: number;
+  cursor?: string;
+}
+
+/** The last channel of a page, so that the next page is right whatever was added meanwhile. */
+const position = z.tuple([z.string(), z.string()]);
+
+const cursorAfter = ({ serverId, id }: Channel) => Buffer.from(JSON.stringify([serverId, id])).toString("base64url");
+
+function readCursor(cursor: string): z.infer<typeof position> | undefined {
+  try {
+    return position.parse(JSON.parse(Buffer.from(cursor, "base64url").toString()));
+  } catch {
+    return undefined;
+  }
+}
+
+function firstAfter(sorted: Channel[], id: string): number {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((sorted[middle]?.id ?? "") <= id) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+function matching(server: ServerChannels, { query, state }: ListQuery): Channel[] {
+  const shown = server.catalogue.shown();
+  if (!query && !state) return shown;
+  const part = query?.toLowerCase() ?? "";
+  return shown.filter(
+    (channel) =>
+      (!state || channel.desired === state) &&
+      (channel.label.toLowerCase().includes(part) || channel.id.toLowerCase().includes(part)),
+  );
+}
+
+export function listChannels(
+  servers: ServerChannels[],
+  query: ListQuery,
+  missedIn: (channel: Channel) => number,
+): Finding {
+  const after = query.cursor === undefined ? ["", ""] : readCursor(query.cursor);
+  if (!after) return { kind: "invalid-arguments", problem: "cursor isn't one that channel_list gave" };
+  const [afterServer = "", afterChannel = ""] = after;
+  const found: Channel[] = [];
+  let total = 0;
+  for (const server of servers.toSorted((a, b) => (a.link.id < b.link.id ? -1 : 1))) {
+    const channels = matching(server, query);
+    total += channels.length;
+    if (server.link.id < afterServer) continue;
+    const start = server.link.id === afterServer ? firstAfter(channels, afterChannel) : 0;
+    found.push(...channels.slice(start, start + query.limit + 1 - found.length));
+  }
+  const page = found.slice(0, query.limit);
+  const last = found.length > page.length ? page.at(-1) : undefined;
+  return {
+    kind: "channel-page",
+    channels: page.map((channel) => ({
+      ...channel.place,
+      direction: channel.descriptor.direction ?? "bidirectional",
+      desired: channel.desired,
+      source: channel.decision?.source ?? "default",
+      observed: channel.observed,
+      listed: channel.listed,
+      missed: missedIn(channel),
+      reach: channel.server.link.status.reach,
+    })),
+    total,
+    cursor: last && cursorAfter(last),
+    notUp: servers.filter((server) => server.mayHaveChannels && !server.link.connection).map(({ link }) => link.id),
+  };
+}

@@ -1,0 +1,81 @@
+import { distance } from "fastest-levenshtein";
+import type { Finding } from "../contract/wording.js";
+import { named } from "../contract/wording/phrases.js";
+import type { Channel } from "./channel.js";
+import { reachObstacle } from "./hindrance.js";
+import { bestLabelMatches, nameStem } from "./names.js";
+import type { ServerChannels } from "./server-channels.js";
+
+const MOST_CANDIDATES = 20;
+const MOST_NEAR = 3;
+// Suggestions are a courtesy, and mustn't make a typo slow.
+const MOST_COMPARED = 5000;
+const LONGEST_COMPARED = 100;
+const SOONEST_BACK_FIRST = ["connecting", "down", "gone"];
+
+export interface ChannelName {
+  /** An id or a label. */
+  channelId: string;
+  serverId?: string;
+}
+
+export type LookupFailure = Finding<
+  "unknown-channel" | "ambiguous-channel" | "channel-out-of-reach" | "invalid-arguments"
+>;
+
+/** Ids before labels, and channels that exist before removed ones. Never a fuzzy match. */
+export function matchesOf(name: string, servers: ServerChannels[]): Channel[] {
+  const byId = servers.flatMap((server) => server.catalogue.get(name) ?? []);
+  const matches =
+    byId.length > 0
+      ? byId
+      : bestLabelMatches(
+          name,
+          servers.flatMap((server) => server.catalogue.sharingStem(name)),
+        );
+  if (matches.length < 2) return matches;
+  const present = matches.filter((channel) => !channel.removedBy);
+  return present.length > 0 ? present : matches;
+}
+
+export const ambiguous = (asked: string, matches: Channel[]): LookupFailure => ({
+  kind: "ambiguous-channel",
+  asked,
+  candidates: matches.slice(0, MOST_CANDIDATES).map((channel) => channel.place),
+});
+
+export const noSuchServer = (serverId: string, all: ServerChannels[]): Finding<"invalid-arguments"> => ({
+  kind: "invalid-arguments",
+  problem: `you have no server ${named(serverId)} (yours: ${all.slice(0, MOST_CANDIDATES).map(({ link }) => named(link.id)).join(", ") || "none"})`,
+});
+
+/** Why nothing among `searched` has this name. */
+export function explainMiss(name: ChannelName, searched: ServerChannels[], all: ServerChannels[]): LookupFailure {
+  const { channelId: asked, serverId } = name;
+  const elsewhere = serverId === undefined ? [] : matchesOf(asked, all).slice(0, MOST_NEAR);
+  if (serverId !== undefined && searched.length === 0 && elsewhere.length === 0) return noSuchServer(serverId, all);
+  for (const reach of SOONEST_BACK_FIRST) {
+    const owner = searched.find((server) => server.link.status.reach === reach && server.mayHaveChannels);
+    const obstacle = owner && reachObstacle(owner.link, owner.context.clock.nowMs());
+    if (obstacle) return { kind: "channel-out-of-reach", asked, serverId: owner.link.id, obstacle };
+  }
+  const places = (channels: Channel[]) => channels.map((channel) => channel.place);
+  return { kind: "unknown-channel", asked, serverId, near: places(nearTo(asked, searched)), elsewhere: places(elsewhere) };
+}
+
+function nearTo(asked: string, servers: ServerChannels[]): Channel[] {
+  if (asked.length > LONGEST_COMPARED) return [];
+  const stem = nameStem(asked);
+  const tolerance = Math.min(3, Math.ceil(stem.length / 2));
+  const farness = (channel: Channel) => {
+    const label = nameStem(channel.label);
+    return label.includes(stem) ? 1 : Math.min(distance(stem, label), distance(asked, channel.id));
+  };
+  return servers
+    .flatMap((server) => server.catalogue.shown().slice(0, MOST_COMPARED / servers.length))
+    .map((channel) => ({ channel, far: farness(channel) }))
+    .filter(({ far, channel }) => far <= tolerance && !channel.removedBy)
+    .sort((a, b) => a.far - b.far)
+    .slice(0, MOST_NEAR)
+    .map(({ channel }) => channel);
+}

@@ -1,0 +1,30 @@
+const WIDEST = 512;
+const LINE_IN_REQUEST_TIMES = 4;
+const SHORTEST_TARGET_MS = 20;
+
+/**
+ * How many reconcile requests may be in flight. By Little's law it keeps a request's round trip near a
+ * few request times: a serial server gets a short line, and a concurrent one an ever wider window.
+ */
+export class RequestWindow {
+  // Two, so that one channel that hangs doesn't stop the rest.
+  #width = 2;
+  #fastestMs = Infinity;
+
+  get width(): number {
+    return Math.floor(this.#width);
+  }
+
+  /** `inFlight` counts this request and those ahead of it when it left. */
+  answered(tookMs: number, inFlight: number, timeoutMs: number): void {
+    this.#fastestMs = Math.min(this.#fastestMs, tookMs);
+    const comfortableMs = Math.max(SHORTEST_TARGET_MS, this.#fastestMs * LINE_IN_REQUEST_TIMES);
+    const ideal = (inFlight * Math.min(comfortableMs, timeoutMs / 3)) / Math.max(tookMs, 0.01);
+    const change = Math.max(-1, Math.min(1, ideal - this.#width));
+    this.#width = Math.max(1, Math.min(WIDEST, this.#width + change));
+  }
+
+  timedOut(): void {
+    this.#width = 1;
+  }
+}
