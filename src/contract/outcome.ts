@@ -51,7 +51,13 @@ export type Next = Outcome["next"];
 const RETRY_AFTER_SECONDS: Partial<Record<Next, number>> = { "retry-soon": 1, "retry-later": 5 };
 
 /** Derives `ok`, and gives both retry values their `retryAfterSeconds`. */
-export function outcome(code: Code, effect: Effect, next: Next, text: string, data: Outcome["data"] = {}): Outcome {
+export function outcome(
+  code: Code,
+  effect: Effect,
+  next: Next,
+  text: string,
+  data: Outcome["data"] = {},
+): Outcome {
   const usualWait = RETRY_AFTER_SECONDS[next];
   return {
     ok: OK_CODES.some((ok) => ok === code),

@@ -21,7 +21,9 @@ const WORDING = {
 type Kind = keyof typeof WORDING;
 
 /** What a room returns. It is derived from the table, so none can lack its words. */
-export type Finding<K extends Kind = Kind> = { [P in K]: { kind: P } & Parameters<(typeof WORDING)[P]>[0] }[K];
+export type Finding<K extends Kind = Kind> = {
+  [P in K]: { kind: P } & Parameters<(typeof WORDING)[P]>[0];
+}[K];
 
 export function outcomeOf(finding: Finding): Outcome {
   return (WORDING[finding.kind] as (finding: Finding) => Outcome)(finding);

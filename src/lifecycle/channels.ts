@@ -6,7 +6,14 @@ import type { Link } from "../reach/link.js";
 import type { Channel } from "./channel.js";
 import type { CatchUp, LifecycleListener } from "./listener.js";
 import { listChannels, type ListQuery } from "./listing.js";
-import { ambiguous, explainMiss, matchesOf, noSuchServer, type ChannelName, type LookupFailure } from "./lookup.js";
+import {
+  ambiguous,
+  explainMiss,
+  matchesOf,
+  noSuchServer,
+  type ChannelName,
+  type LookupFailure,
+} from "./lookup.js";
 import { takeRegistrations } from "./registration.js";
 import { ServerChannels } from "./server-channels.js";
 
@@ -31,7 +38,9 @@ export class Channels extends EventEmitter<ChannelEvents> {
 
   constructor(private readonly context: AgentContext) {
     super();
-    this.#reconcileJob = context.jobs.define("reconcile", (serverId) => this.server(serverId)?.reconciler.run());
+    this.#reconcileJob = context.jobs.define("reconcile", (serverId) =>
+      this.server(serverId)?.reconciler.run(),
+    );
     const reconcileAll = () => this.#servers.forEach((server) => server.reconciler.now());
     context.store.on("recovered", reconcileAll);
     context.mode.on("resumed", reconcileAll);
@@ -66,7 +75,8 @@ export class Channels extends EventEmitter<ChannelEvents> {
 
   async list(query: ListQuery, missedIn: (channel: Channel) => number): Promise<Finding> {
     const servers = this.#searched(query.serverId);
-    if (query.serverId !== undefined && servers.length === 0) return noSuchServer(query.serverId, this.#searched());
+    if (query.serverId !== undefined && servers.length === 0)
+      return noSuchServer(query.serverId, this.#searched());
     await Promise.all(servers.flatMap((server) => server.session?.firstRegistration ?? []));
     return listChannels(servers, query, missedIn);
   }

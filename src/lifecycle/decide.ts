@@ -23,7 +23,11 @@ export interface CarriedOut {
 }
 
 /** Asks the server for what was just recorded, ahead of the reconciler's backlog. */
-export async function carryOut(channel: Channel, step: Step, backscroll?: HistoryRequest): Promise<CarriedOut> {
+export async function carryOut(
+  channel: Channel,
+  step: Step,
+  backscroll?: HistoryRequest,
+): Promise<CarriedOut> {
   const { server } = channel;
   const holds = () => !server.hasLifecycle || channel.observed === (step === "open" ? "open" : "closed");
   if (!channel.listed && server.hasLifecycle) await server.session?.firstRegistration;
@@ -32,7 +36,8 @@ export async function carryOut(channel: Channel, step: Step, backscroll?: Histor
     if (!server.hasLifecycle || (holds() && !backscroll)) return {};
     // The same request has failed while we waited for it; a line of callers needn't each wait one out.
     const failure = server.session?.lastFailure.get(channel);
-    const metOnTheWire = failure?.obstacle.code === "unconfirmed" || failure?.obstacle.code === "server-refused";
+    const metOnTheWire =
+      failure?.obstacle.code === "unconfirmed" || failure?.obstacle.code === "server-refused";
     return failure !== earlierFailure && failure?.step === step && metOnTheWire
       ? failure
       : takeStep(channel, step, backscroll);
@@ -61,7 +66,8 @@ export async function decide(
   let already = false;
   const refusal = await channel.deciding(async (): Promise<Finding | undefined> => {
     if (channel.desired === "tuned-out") return { kind: "channel-tuned-out", place: channel.place };
-    const onServer = !channel.server.hasLifecycle || (channel.observed === change && !channel.requestInFlight);
+    const onServer =
+      !channel.server.hasLifecycle || (channel.observed === change && !channel.requestInFlight);
     already = channel.desired === change && onServer;
     return record(channel, channel.draft(change, "agent"));
   });

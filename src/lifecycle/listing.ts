@@ -15,7 +15,8 @@ export interface ListQuery {
 /** The last channel of a page, so that the next page is right whatever was added meanwhile. */
 const position = z.tuple([z.string(), z.string()]);
 
-const cursorAfter = ({ serverId, id }: Channel) => Buffer.from(JSON.stringify([serverId, id])).toString("base64url");
+const cursorAfter = ({ serverId, id }: Channel) =>
+  Buffer.from(JSON.stringify([serverId, id])).toString("base64url");
 
 function readCursor(cursor: string): z.infer<typeof position> | undefined {
   try {
@@ -79,6 +80,8 @@ export function listChannels(
     })),
     total,
     cursor: last && cursorAfter(last),
-    notUp: servers.filter((server) => server.mayHaveChannels && !server.link.connection).map(({ link }) => link.id),
+    notUp: servers
+      .filter((server) => server.mayHaveChannels && !server.link.connection)
+      .map(({ link }) => link.id),
   };
 }

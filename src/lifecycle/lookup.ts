@@ -2,7 +2,7 @@ import { distance } from "fastest-levenshtein";
 import type { Finding } from "../contract/wording.js";
 import { named } from "../contract/wording/phrases.js";
 import type { Channel } from "./channel.js";
-import { reachObstacle } from "./hindrance.js";
+import { reachObstacle } from "../reach/hindrance.js";
 import { bestLabelMatches, nameStem } from "./names.js";
 import type { ServerChannels } from "./server-channels.js";
 
@@ -46,21 +46,37 @@ export const ambiguous = (asked: string, matches: Channel[]): LookupFailure => (
 
 export const noSuchServer = (serverId: string, all: ServerChannels[]): Finding<"invalid-arguments"> => ({
   kind: "invalid-arguments",
-  problem: `you have no server ${named(serverId)} (yours: ${all.slice(0, MOST_CANDIDATES).map(({ link }) => named(link.id)).join(", ") || "none"})`,
+  problem: `you have no server ${named(serverId)} (yours: ${
+    all
+      .slice(0, MOST_CANDIDATES)
+      .map(({ link }) => named(link.id))
+      .join(", ") || "none"
+  })`,
 });
 
 /** Why nothing among `searched` has this name. */
-export function explainMiss(name: ChannelName, searched: ServerChannels[], all: ServerChannels[]): LookupFailure {
+export function explainMiss(
+  name: ChannelName,
+  searched: ServerChannels[],
+  all: ServerChannels[],
+): LookupFailure {
   const { channelId: asked, serverId } = name;
   const elsewhere = serverId === undefined ? [] : matchesOf(asked, all).slice(0, MOST_NEAR);
-  if (serverId !== undefined && searched.length === 0 && elsewhere.length === 0) return noSuchServer(serverId, all);
+  if (serverId !== undefined && searched.length === 0 && elsewhere.length === 0)
+    return noSuchServer(serverId, all);
   for (const reach of SOONEST_BACK_FIRST) {
     const owner = searched.find((server) => server.link.status.reach === reach && server.mayHaveChannels);
     const obstacle = owner && reachObstacle(owner.link, owner.context.clock.nowMs());
     if (obstacle) return { kind: "channel-out-of-reach", asked, serverId: owner.link.id, obstacle };
   }
   const places = (channels: Channel[]) => channels.map((channel) => channel.place);
-  return { kind: "unknown-channel", asked, serverId, near: places(nearTo(asked, searched)), elsewhere: places(elsewhere) };
+  return {
+    kind: "unknown-channel",
+    asked,
+    serverId,
+    near: places(nearTo(asked, searched)),
+    elsewhere: places(elsewhere),
+  };
 }
 
 function nearTo(asked: string, servers: ServerChannels[]): Channel[] {

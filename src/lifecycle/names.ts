@@ -14,4 +14,3 @@ export function bestLabelMatches<T extends { label: string }>(name: string, shar
   const whole = sharingStem.filter(({ label }) => plain(label) === wanted);
   return whole.length > 0 ? whole : sharingStem.filter(({ label }) => nameStem(label) === wanted);
 }
-

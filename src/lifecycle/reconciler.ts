@@ -1,6 +1,6 @@
 import type { Job } from "../queue/jobs.js";
 import type { Channel } from "./channel.js";
-import { hindrance } from "./hindrance.js";
+import { hindrance } from "../reach/hindrance.js";
 import type { ServerChannels } from "./server-channels.js";
 import type { Session } from "./session.js";
 import { takeStep } from "./steps.js";
@@ -86,7 +86,11 @@ export class Reconciler {
     const { obstacle } = await server.requests.run(channelId, () => takeStep(channel, step));
     if (obstacle?.code === "unconfirmed") pass.session.window.timedOut();
     else if (!obstacle || obstacle.code === "server-refused") {
-      pass.session.window.answered(clock.monotonicMs() - startedMs, inFlight, server.link.settings.requestTimeoutMs);
+      pass.session.window.answered(
+        clock.monotonicMs() - startedMs,
+        inFlight,
+        server.link.settings.requestTimeoutMs,
+      );
     }
     if (obstacle) {
       trace({ type: "channel:reconcile-failed", serverId, channelId, code: obstacle.code });
@@ -101,7 +105,8 @@ export class Reconciler {
     const adrift = session.adriftSinceMs.size;
     if (this.#pass?.session === session) this.#pass = undefined;
     if (adrift > 0) this.#retryMs = Math.min(this.#retryMs * 2, LONGEST_RETRY_MS);
-    if (changed > 0 || adrift > 0) context.trace({ type: "channels:reconciled", serverId: link.id, changed, adrift });
+    if (changed > 0 || adrift > 0)
+      context.trace({ type: "channels:reconciled", serverId: link.id, changed, adrift });
     end();
   }
 }

@@ -58,7 +58,9 @@ export function takeRegistrations(server: ServerChannels): void {
   }
   link.handle("channels/list", {
     capability,
-    handle: () => ({ channels: catalogue.shown().flatMap(({ entry }) => (entry.removed ? [] : [entry.descriptor])) }),
+    handle: () => ({
+      channels: catalogue.shown().flatMap(({ entry }) => (entry.removed ? [] : [entry.descriptor])),
+    }),
   });
   link.on("up", (connection) => {
     server.context.clock.after(ASK_FOR_LIST_AFTER_MS, () => {
@@ -83,11 +85,17 @@ function judge(server: ServerChannels, offered: unknown[]): { accepted: Descript
   const results = offered.map((candidate): Verdict => {
     const id = isObject(candidate) ? candidate.id : undefined;
     const { data: descriptor } = descriptorSchema.safeParse(candidate);
-    if (!descriptor) return { id, accepted: false, reason: "a descriptor needs an id of 1 to 4096 characters" };
-    if (!server.allows(descriptor.id)) return { id, accepted: false, reason: "this host doesn't allow the channel" };
+    if (!descriptor)
+      return { id, accepted: false, reason: "a descriptor needs an id of 1 to 4096 characters" };
+    if (!server.allows(descriptor.id))
+      return { id, accepted: false, reason: "this host doesn't allow the channel" };
     const known = server.catalogue.known(descriptor.id);
     if ((!known || known.entry.removed) && room-- <= 0) {
-      return { id, accepted: false, reason: `over the limit of ${LIMITS.channelsPerServer} channels per server` };
+      return {
+        id,
+        accepted: false,
+        reason: `over the limit of ${LIMITS.channelsPerServer} channels per server`,
+      };
     }
     accepted.push(descriptor);
     return { id, accepted: true };
@@ -116,7 +124,13 @@ async function accept(server: ServerChannels, connection: Connection, announceme
     server.review(channel);
   }
   const refused = results.length - accepted.length;
-  context.trace({ type: "channels:registered", serverId: link.id, accepted: accepted.length, refused, removed });
+  context.trace({
+    type: "channels:registered",
+    serverId: link.id,
+    accepted: accepted.length,
+    refused,
+    removed,
+  });
   const stored = within(context.clock, STORE_WAIT_MS, context.store.flush());
   if (session) reconcileAfterAnswer(server, session, stored);
   await stored;

@@ -3,7 +3,7 @@ import type { Obstacle } from "../contract/obstacle.js";
 import type { Answer } from "../reach/link.js";
 import type { Channel } from "./channel.js";
 import { onTheWire } from "./decision.js";
-import { hindrance, reachObstacle } from "./hindrance.js";
+import { hindrance, reachObstacle } from "../reach/hindrance.js";
 import type { History } from "./listener.js";
 import type { Session } from "./session.js";
 
@@ -49,7 +49,9 @@ export async function send(channel: Channel, step: Step, history?: HistoryReques
     }
     observe(channel, session, undefined);
   };
-  const reply = await session.connection.request(`channels/${step}`, paramsFor(channel, step, history), { onLate });
+  const reply = await session.connection.request(`channels/${step}`, paramsFor(channel, step, history), {
+    onLate,
+  });
   switch (reply.kind) {
     case "not-sent":
       return { obstacle: blocked() ?? { code: "server-down" } };
@@ -60,7 +62,8 @@ export async function send(channel: Channel, step: Step, history?: HistoryReques
     case "error":
       return { obstacle: { code: "server-refused", words: reply.message } };
     case "result":
-      if (step === "open" && noteSubstitution(channel, session, reply)) return { obstacle: { code: "substituted" } };
+      if (step === "open" && noteSubstitution(channel, session, reply))
+        return { obstacle: { code: "substituted" } };
       if (step === "close") channel.askedToOpen = false;
       observe(channel, session, step === "open" ? "open" : "closed");
       return { history: history && historyIn(reply.result, history.limit) };
@@ -68,7 +71,9 @@ export async function send(channel: Channel, step: Step, history?: HistoryReques
 }
 
 function paramsFor({ id: channelId, descriptor }: Channel, step: Step, history?: HistoryRequest): JsonObject {
-  return step === "close" ? { channelId } : { channelId, type: descriptor.type, address: descriptor.address, history };
+  return step === "close"
+    ? { channelId }
+    : { channelId, type: descriptor.type, address: descriptor.address, history };
 }
 
 function observe(channel: Channel, session: Session, state: "open" | "closed" | undefined): void {

@@ -40,9 +40,19 @@ export class ServerChannels {
     const table = <T>(state: string, name: string, schema: z.ZodType<T>, loses: string) =>
       context.store.table({ name, key: serverKey(link.id, state), schema, loses });
     const tables = {
-      decisions: await table("decisions", "channel decisions", decisionSchema, "which channels were opened or closed"),
+      decisions: await table(
+        "decisions",
+        "channel decisions",
+        decisionSchema,
+        "which channels were opened or closed",
+      ),
       catalogue: await table("catalogue", "channel catalogue", catalogueEntry, "the channels known so far"),
-      manifest: await table("manifest", "server manifest", z.array(z.string()), "which channels open by default"),
+      manifest: await table(
+        "manifest",
+        "server manifest",
+        z.array(z.string()),
+        "which channels open by default",
+      ),
     };
     return new ServerChannels(context, link, listener, tables, reconcileJob);
   }
@@ -93,7 +103,10 @@ export class ServerChannels {
   get drift(): { channels: number; lasting: boolean } {
     const adrift = this.session?.adriftSinceMs;
     const [oldestMs = Infinity] = adrift?.values() ?? [];
-    return { channels: adrift?.size ?? 0, lasting: this.context.clock.monotonicMs() - oldestMs > LASTING_DRIFT_MS };
+    return {
+      channels: adrift?.size ?? 0,
+      lasting: this.context.clock.monotonicMs() - oldestMs > LASTING_DRIFT_MS,
+    };
   }
 
   /** Call after anything that bears on a channel's next step. True when it is adrift. */
@@ -108,7 +121,13 @@ export class ServerChannels {
 
   decided(channel: Channel): void {
     const { serverId, id: channelId, desired, decision } = channel;
-    this.context.trace({ type: "channel:decided", serverId, channelId, desired, source: decision?.source ?? "default" });
+    this.context.trace({
+      type: "channel:decided",
+      serverId,
+      channelId,
+      desired,
+      source: decision?.source ?? "default",
+    });
     this.session?.substituted.delete(channel);
     if (channel.entry.removed) this.catalogue.forgetShown();
     if (this.review(channel)) this.reconciler.soon();

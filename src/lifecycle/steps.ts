@@ -2,7 +2,11 @@ import type { Channel } from "./channel.js";
 import { send, type HistoryRequest, type Step, type StepResult } from "./requests.js";
 
 /** Brings a channel to open or closed on the wire. Call it only while holding the channel's request lock. */
-export async function takeStep(channel: Channel, step: Step, backscroll?: HistoryRequest): Promise<StepResult> {
+export async function takeStep(
+  channel: Channel,
+  step: Step,
+  backscroll?: HistoryRequest,
+): Promise<StepResult> {
   const { session } = channel.server;
   const result = await (step === "open" ? open(channel, backscroll) : send(channel, "close"));
   if (result.obstacle) session?.lastFailure.set(channel, { step, obstacle: result.obstacle });

@@ -17,8 +17,10 @@ export type Backscroll =
 function prospect(obstacle: Obstacle, change: Change): string {
   const verb = VERB[change];
   const conditions = `it ${verb}s once the server lists it again, if this host may open and close its channels then`;
-  if (obstacle.code === "server-gone") return `if whoever runs this host reconnects the server, ${conditions}`;
-  if (obstacle.code === "not-permitted") return "only whoever runs this host can allow it, so calling again won't help";
+  if (obstacle.code === "server-gone")
+    return `if whoever runs this host reconnects the server, ${conditions}`;
+  if (obstacle.code === "not-permitted")
+    return "only whoever runs this host can allow it, so calling again won't help";
   if (obstacle.code === "server-refused") return `this host will keep asking the server to ${verb} it`;
   if (obstacle.code === "substituted") return "calling again is unlikely to help; ask whoever runs this host";
   if (obstacle.code === "quiesced") {
@@ -52,13 +54,20 @@ export const DECISION_WORDING = {
       `Channel ${named(place.label)} ${already ? "was already" : "is now"} ${change}.`,
       backscroll && backscrollSentence(backscroll, place.serverId),
     );
-    const history =
-      backscroll?.kind === "fetched" && { history: backscroll.messages, historyTruncated: backscroll.truncated };
+    const history = backscroll?.kind === "fetched" && {
+      history: backscroll.messages,
+      historyTruncated: backscroll.truncated,
+    };
     return outcome(already ? "already" : "done", "done", "none", text, { ...placeData(place), ...history });
   },
 
   /** Recorded, and not confirmed by the server. */
-  "decision-pending": (found: { place: Place; change: Change; obstacle: Obstacle; wantedBackscroll: boolean }) => {
+  "decision-pending": (found: {
+    place: Place;
+    change: Change;
+    obstacle: Obstacle;
+    wantedBackscroll: boolean;
+  }) => {
     const { place, change, obstacle, wantedBackscroll } = found;
     const channel = named(place.label);
     const cause = causeOf(obstacle, place.serverId, "open or close channels");

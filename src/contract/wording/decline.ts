@@ -5,11 +5,9 @@ import { causeOf, CONSEQUENCES, DECIDED_TO } from "./obstacles.js";
 import { named, placeData, sentences } from "./phrases.js";
 
 export type Acknowledgment =
-  | { state: "not-asked" | "posted" }
-  | { state: "not-posted"; obstacle: Obstacle }
-  | { state: "unknown" };
+  { state: "not-asked" | "posted" } | { state: "not-posted"; obstacle: Obstacle } | { state: "unknown" };
 
-interface Declined {
+export interface Declined {
   place: Place;
   acknowledgment: Acknowledgment;
   /** A later decision that replaced the decline. */
@@ -45,7 +43,10 @@ export const DECLINE_WORDING = {
         : `You declined channel ${named(place.label)}, and it is recorded as closed.`,
       acknowledgmentSentences(found),
     );
-    return outcome("done", "done", "none", text, { ...placeData(place), acknowledgment: acknowledgment.state });
+    return outcome("done", "done", "none", text, {
+      ...placeData(place),
+      acknowledgment: acknowledgment.state,
+    });
   },
 
   "decline-of-open-channel": ({ place, mayClose }: { place: Place; mayClose: boolean }) =>

@@ -9,7 +9,10 @@ const MOST_NAMED = 5;
 const describe = (places: Place[]) =>
   places
     .slice(0, MOST_NAMED)
-    .map(({ label, channelId, serverId }) => `${named(label)} (id ${named(channelId)} on server ${named(serverId)})`)
+    .map(
+      ({ label, channelId, serverId }) =>
+        `${named(label)} (id ${named(channelId)} on server ${named(serverId)})`,
+    )
     .join(", ");
 
 /** Finding channels by name. */
@@ -53,7 +56,9 @@ export const LOOKUP_WORDING = {
   "channel-page": (page: { channels: object[]; total: number; cursor?: string; notUp: string[] }) => {
     const { channels, total, cursor, notUp } = page;
     const text = sentences(
-      channels.length === total ? `${counted(total, "channel")}.` : `${channels.length} of ${counted(total, "channel")}.`,
+      channels.length === total
+        ? `${counted(total, "channel")}.`
+        : `${channels.length} of ${counted(total, "channel")}.`,
       cursor !== undefined && "Pass the cursor for more.",
       notUp.length > 0 &&
         `The list may be incomplete while these servers aren't connected: ${notUp.slice(0, MOST_NAMED).map(named).join(", ")}${notUp.length > MOST_NAMED ? " and others" : ""}.`,

@@ -54,7 +54,9 @@ export function causeOf(obstacle: Obstacle, serverId: string, act: string): stri
       return `${server} opened a different channel instead`;
     case "channel-unlisted":
       if (obstacle.removedBy === "operator") return "whoever runs this host has taken it away";
-      return obstacle.removedBy ? `${server} has removed it` : `${server} hasn't listed it since it connected`;
+      return obstacle.removedBy
+        ? `${server} has removed it`
+        : `${server} hasn't listed it since it connected`;
     case "store-refused":
       return "this host can't save anything right now";
     case "store-unconfirmed":

@@ -13,13 +13,16 @@ export const named = (name: string): string => JSON.stringify(bounded(name, LONG
 
 /** A server's own words, with their punctuation intact. */
 export const quoted = (words: string): string =>
-  `“${bounded(words, LONGEST_QUOTE).replace(/[\p{Cc}\p{Zl}\p{Zp}]+/gu, " ").replace(/[“”]/g, '"')}”`;
+  `“${bounded(words, LONGEST_QUOTE)
+    .replace(/[\p{Cc}\p{Zl}\p{Zp}]+/gu, " ")
+    .replace(/[“”]/g, '"')}”`;
 
 export const capitalised = (clause: string): string => clause.charAt(0).toUpperCase() + clause.slice(1);
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Joins the sentences that apply. */
-export const sentences = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join(" ");
+export const sentences = (...parts: (string | false | undefined)[]): string =>
+  parts.filter(Boolean).join(" ");
 
 export const placeData = ({ serverId, channelId }: Place) => ({ serverId, channelId });

@@ -30,4 +30,5 @@ export function openEventStream(response: ServerResponse, signal: AbortSignal) {
 }
 
 /** `json` has no line breaks. */
-export const eventFrame = (json: string, id?: string) => `${id === undefined ? "" : `id: ${id}\n`}data: ${json}\n\n`;
+export const eventFrame = (json: string, id?: string) =>
+  `${id === undefined ? "" : `id: ${id}\n`}data: ${json}\n\n`;

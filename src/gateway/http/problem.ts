@@ -32,7 +32,12 @@ export class Problem extends Error {
 export function storeProblem(status: "refused" | "unconfirmed"): Problem {
   return status === "refused"
     ? new Problem(503, "store-refused", "The store is unavailable, so nothing was changed.")
-    : new Problem(503, "store-unconfirmed", "The store's reply was lost. Repeating the call is safe.", "unknown");
+    : new Problem(
+        503,
+        "store-unconfirmed",
+        "The store's reply was lost. Repeating the call is safe.",
+        "unknown",
+      );
 }
 
 export function sendProblem(response: ServerResponse, problem: Problem): void {

@@ -1,8 +1,7 @@
 import { z } from "zod";
+import type { Audience } from "../../contract/events.js";
 import type { Finding } from "../../contract/wording.js";
 import type { Agent } from "../agent.js";
-
-export type Audience = "agent" | "reader";
 
 export interface Call {
   audience: Audience;
@@ -18,14 +17,20 @@ export interface Tool<Name extends string = string, Input extends z.ZodObject = 
   description: string;
   /** A strict object. Before it is applied, nulls are dropped and numbers may come as strings. */
   input: Input;
-  annotations: { readOnlyHint?: boolean; destructiveHint?: boolean; idempotentHint?: boolean; openWorldHint?: boolean };
+  annotations: {
+    readOnlyHint?: boolean;
+    destructiveHint?: boolean;
+    idempotentHint?: boolean;
+    openWorldHint?: boolean;
+  };
   /** The agent alone by default. */
   audiences?: Audience[];
   /** May throw StoreUnavailable, but only while nothing has taken effect. */
   run(agent: Agent, input: z.output<Input>, call: Call): Finding | Promise<Finding>;
 }
 
-export const defineTool = <const Name extends string, Input extends z.ZodObject>(tool: Tool<Name, Input>) => tool;
+export const defineTool = <const Name extends string, Input extends z.ZodObject>(tool: Tool<Name, Input>) =>
+  tool;
 
 export const serverId = z.string().min(1).optional().describe("Needed only when two servers share the name.");
 export const channelId = z.string().min(1).describe("The channel's id or label.");

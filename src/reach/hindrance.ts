@@ -1,7 +1,13 @@
+import type { Clock } from "../contract/clock.js";
 import type { Obstacle, ReachObstacle } from "../contract/obstacle.js";
-import type { AgentContext } from "../queue/agent-context.js";
-import type { Capability } from "../reach/capabilities.js";
-import type { Link } from "../reach/link.js";
+import type { Capability } from "./capabilities.js";
+import type { Link } from "./link.js";
+
+interface Host {
+  clock: Clock;
+  mode: { quiesced: boolean };
+  store: { mayAct: boolean };
+}
 
 /** Undefined while the server is up. */
 export function reachObstacle(link: Link, nowMs: number): ReachObstacle | undefined {
@@ -12,14 +18,17 @@ export function reachObstacle(link: Link, nowMs: number): ReachObstacle | undefi
     case "connecting":
       return { code: "server-connecting" };
     case "down":
-      return { code: "server-down", retryAfterSeconds: Math.max(1, Math.ceil((nextAttemptAtMs - nowMs) / 1000)) };
+      return {
+        code: "server-down",
+        retryAfterSeconds: Math.max(1, Math.ceil((nextAttemptAtMs - nowMs) / 1000)),
+      };
     case "gone":
       return { code: "server-gone" };
   }
 }
 
 /** What keeps a request with an effect from leaving now. Reach comes first: only `up` has a grant to quote. */
-export function hindrance(context: AgentContext, link: Link, capability: Capability): Obstacle | undefined {
+export function hindrance(context: Host, link: Link, capability: Capability): Obstacle | undefined {
   const { connection } = link;
   if (!connection) return reachObstacle(link, context.clock.nowMs());
   if (!connection.grant.has(capability)) return { code: "not-permitted" };

@@ -1,0 +1,120 @@
+import { setMaxListeners } from "node:events";
+import { isDeepStrictEqual } from "node:util";
+import { within, type Clock } from "../contract/clock.js";
+import type { Trace } from "../contract/traces.js";
+import { Inbox } from "../inbox/inbox.js";
+import { Channels } from "../lifecycle/channels.js";
+import type { AgentContext } from "../queue/agent-context.js";
+import type { AgentStore } from "../queue/agent-store.js";
+import { HostMode } from "../queue/host-mode.js";
+import type { BullJobs } from "../queue/jobs.js";
+import { Usage } from "../queue/usage.js";
+import { Relay } from "../relay/relay.js";
+import { Speech } from "../speech/speech.js";
+import type { AgentConfig } from "./config/config.js";
+import { Servers } from "./servers.js";
+import { startWebhook } from "./webhook.js";
+
+// Together with the HTTP drain these stay under the 10 s that a SIGTERM allows.
+const POSTS_END_MS = 1000;
+const LINKS_END_MS = 2500;
+const STORE_END_MS = 1500;
+
+/** One agent's rooms, wired together, for one holding of its lease. */
+export class Agent {
+  readonly servers: Servers;
+  readonly #stopping = new AbortController();
+  #stopWebhook?: () => void;
+
+  /** Reads every state and writes none. Throws UnreadableState. */
+  static async restore(config: AgentConfig, store: AgentStore, jobs: BullJobs, clock: Clock, trace: Trace) {
+    const [mode, usage] = [await HostMode.restore(store), await Usage.restore(store)];
+    const context = { agentId: config.id, store, jobs, mode, usage, clock, trace };
+    const channels = new Channels(context);
+    const inbox = await Inbox.restore(context, channels, config.settings);
+    const speech = await Speech.restore(context, channels, inbox);
+    const relay = await Relay.restore(context, {
+      append: (batch, event) => inbox.append(batch, event),
+      spill: (content) => inbox.spill(content),
+    });
+    const agent = new Agent(config, context, jobs, channels, inbox, speech, relay);
+    for (const settings of config.servers) await agent.servers.add(settings);
+    return agent;
+  }
+
+  private constructor(
+    private config: AgentConfig,
+    readonly context: AgentContext,
+    private readonly jobs: BullJobs,
+    readonly channels: Channels,
+    readonly inbox: Inbox,
+    readonly speech: Speech,
+    readonly relay: Relay,
+  ) {
+    this.servers = new Servers(context, [channels, inbox, speech, relay]);
+    setMaxListeners(0, this.#stopping.signal);
+  }
+
+  /** Aborts when this process stops serving the agent. Long polls and streams end on it. */
+  get stopping(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
+  start(): void {
+    this.inbox.start();
+    this.speech.start();
+    this.jobs.start();
+    this.#restartWebhook();
+    for (const { id } of this.config.servers) this.servers.start(id);
+  }
+
+  /** The first half of a reload. Every agent lets go before any takes on, so a moved server never has two. */
+  async dropServers(config: AgentConfig): Promise<void> {
+    const kept = new Set(config.servers.map(({ id }) => id));
+    for (const settings of config.servers) this.servers.get(settings.id)?.reconfigure(settings);
+    const dropped = this.servers.links.filter(({ id }) => !kept.has(id));
+    if (dropped.length === 0) return;
+    await Promise.all(dropped.map(({ id }) => this.servers.remove(id)));
+    await within(this.context.clock, STORE_END_MS, this.context.store.flush());
+  }
+
+  /** The second half. Throws UnreadableState for a new server whose state can't be restored. */
+  async takeOn(config: AgentConfig): Promise<void> {
+    const earlier = this.config;
+    this.config = config;
+    this.inbox.setDefaults(config.settings);
+    if (!isDeepStrictEqual(earlier.webhook, config.webhook)) this.#restartWebhook();
+    for (const settings of config.servers.filter(({ id }) => !this.servers.get(id))) {
+      await this.servers.add(settings);
+      this.servers.start(settings.id);
+    }
+  }
+
+  /** Ends what would otherwise wait for ever, so that calls in flight can be drained. */
+  endWaits(): void {
+    this.#stopping.abort();
+    this.#stopWebhook?.();
+  }
+
+  /** Ends within a few seconds, even with the store away. The lease goes last, after the links. */
+  async stop(): Promise<void> {
+    const { store, clock } = this.context;
+    this.endWaits();
+    this.jobs.stop();
+    await within(clock, POSTS_END_MS, this.speech.stop());
+    await within(clock, LINKS_END_MS, this.servers.stop());
+    this.relay.stop();
+    await within(
+      clock,
+      STORE_END_MS,
+      this.inbox.stop().then(() => store.release()),
+    );
+    store.close();
+  }
+
+  #restartWebhook(): void {
+    const { webhook } = this.config;
+    this.#stopWebhook?.();
+    this.#stopWebhook = webhook && startWebhook(this, webhook);
+  }
+}

@@ -1,0 +1,97 @@
+import { z } from "zod";
+import { isoTime } from "../contract/clock.js";
+import { REACHES } from "../contract/reach.js";
+import type { AgentContext } from "../queue/agent-context.js";
+import type { AttemptResult } from "../queue/journal.js";
+import { serverKey } from "../queue/keys.js";
+import type { Table } from "../queue/table.js";
+import { createLink } from "../reach/create-link.js";
+import type { Link, ManagedLink } from "../reach/link.js";
+import type { ServerSettings } from "../reach/settings.js";
+
+const DISCONNECTED = "disconnected";
+
+export const SERVER_ORDERS = ["connect", "disconnect", "restart"] as const;
+export type ServerOrder = (typeof SERVER_ORDERS)[number];
+
+interface Room {
+  attach(link: Link): void | Promise<void>;
+  detach(serverId: string): void;
+}
+
+export const serverView = z.object({
+  id: z.string(),
+  reach: z.enum(REACHES),
+  since: z.string(),
+  grant: z.array(z.string()).describe("Empty unless the server is up."),
+  nextAttemptAt: z.string().optional(),
+});
+
+export function viewOf({ id, status, connection }: Link): z.infer<typeof serverView> {
+  const { reach, sinceMs, nextAttemptAtMs } = status;
+  const nextAttemptAt = nextAttemptAtMs === undefined ? undefined : isoTime(nextAttemptAtMs);
+  return { id, reach, since: isoTime(sinceMs), grant: [...(connection?.grant ?? [])], nextAttemptAt };
+}
+
+/** One agent's links, each joined to the rooms and under the operator's stored orders. */
+export class Servers {
+  readonly #servers = new Map<string, { link: ManagedLink; orders: Table<boolean> }>();
+  #stopped = false;
+
+  constructor(
+    private readonly context: AgentContext,
+    private readonly rooms: Room[],
+  ) {}
+
+  get links(): ManagedLink[] {
+    return [...this.#servers.values()].map(({ link }) => link);
+  }
+
+  get(serverId: string): ManagedLink | undefined {
+    return this.#servers.get(serverId)?.link;
+  }
+
+  /** Restores the server's state. Nothing connects before `start`. */
+  async add(settings: ServerSettings): Promise<void> {
+    const { store, clock, trace } = this.context;
+    const orders = await store.table({
+      name: "operator's disconnect",
+      key: serverKey(settings.id, "orders"),
+      schema: z.boolean(),
+      loses: "a disconnect, so the server would connect",
+    });
+    const link = createLink(settings, { clock, trace, mayAct: () => store.mayAct });
+    for (const room of this.rooms) await room.attach(link);
+    this.#servers.set(link.id, { link, orders });
+  }
+
+  start(serverId: string): void {
+    const server = this.#stopped ? undefined : this.#servers.get(serverId);
+    if (server?.orders.get(DISCONNECTED)) void server.link.disconnect();
+    else server?.link.connect();
+  }
+
+  /** Recorded first, so that it lasts through restarts. Undefined for a server that isn't here. */
+  order(serverId: string, order: ServerOrder): Promise<AttemptResult> | undefined {
+    const server = this.#servers.get(serverId);
+    if (!server) return undefined;
+    return this.context.store.attempt((batch) => {
+      server.orders.set(batch, DISCONNECTED, order === "disconnect");
+      batch.whenOver((landed) => {
+        if (landed && !this.#stopped && this.#servers.get(serverId) === server) void server.link[order]();
+      });
+    });
+  }
+
+  async remove(serverId: string): Promise<void> {
+    const link = this.get(serverId);
+    this.#servers.delete(serverId);
+    await link?.disconnect();
+    for (const room of this.rooms.toReversed()) room.detach(serverId);
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await Promise.all(this.links.map((link) => link.disconnect()));
+  }
+}
