@@ -1,3 +1,4 @@
+import type { PostState, PostView } from "../contract/posts.js";
 import type { Inbox } from "../inbox/inbox.js";
 import type { Channels } from "../lifecycle/channels.js";
 import type { AgentContext } from "../queue/agent-context.js";
@@ -21,6 +22,15 @@ export class Speech {
 
   /** Lets posts in flight end and starts no more. The caller bounds it. */
   async stop(): Promise<void> {}
+
+  async listPosts(_state: PostState | undefined, _limit: number): Promise<PostView[]> {
+    return [];
+  }
+
+  /** Undefined for an unknown key. */
+  async cancelPost(_requestId: string): Promise<PostView | undefined> {
+    return undefined;
+  }
 
   /** Posts that wait for their server. */
   get outboxDepth(): number {
