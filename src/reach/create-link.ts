@@ -75,6 +75,7 @@ class ServerLink implements ManagedLink {
   reconfigure(settings: ServerSettings): void {
     const before = this.settings;
     this.settings = settings;
+    this.session?.reconfigure(settings);
     const { phase } = this;
     if (phase.state !== "unstarted" && !this.status.disconnected) {
       const moved =
@@ -83,7 +84,6 @@ class ServerLink implements ManagedLink {
       if (moved || revived) this.restart();
       else if (phase.state === "waiting" && !settings.reconnect)
         this.leave({ state: "stopped", byOperator: false });
-      else this.session?.reconfigure(settings);
     }
     this.emit("settings", settings);
   }

@@ -6,7 +6,7 @@ import type { Connection, InboundMethod } from "./link.js";
 import { NO_POLICY, type Policy } from "./policy.js";
 import type { Reporter } from "./reporter.js";
 import { RPC, RpcError } from "./rpc-error.js";
-import type { Call, RequestId } from "./rpc/frames.js";
+import type { AnswerBody, Call, RequestId } from "./rpc/frames.js";
 
 export interface DispatcherPorts {
   methods: ReadonlyMap<string, InboundMethod>;
@@ -17,7 +17,7 @@ export interface DispatcherPorts {
   live(): Policy | undefined;
   /** The latest that we decided on; undefined until we know the manifest. */
   pending(): Policy | undefined;
-  answer(id: RequestId, body: { result: unknown } | { error: JsonObject }): void;
+  answer(id: RequestId, body: AnswerBody): void;
 }
 
 interface Job {
@@ -31,8 +31,10 @@ interface Job {
 export const EARLY_CALLS = 10_000;
 const EARLY_BYTES = LIMITS.frameBytes;
 
-/** What servers don't send twice, and the registrations without which it would be refused. */
-const DELIVERIES = new Set<Capability | undefined>(["pushEvents", "channels.incoming", "channels.register"]);
+/** What servers don't send twice. */
+const MESSAGES = new Set<Capability | undefined>(["pushEvents", "channels.incoming"]);
+/** With the registrations that make their channels known. */
+const DELIVERIES = new Set([...MESSAGES, "channels.register"]);
 
 /** Takes a server's calls to their handlers in wire order, and holds those that precede the receipt. */
 export class Dispatcher {
@@ -56,6 +58,14 @@ export class Dispatcher {
     if (live) this.run(job, live);
     else if (this.ports.strict && method.capability) this.run(job, NO_POLICY);
     else this.hold(job);
+  }
+
+  /** While a transport closes, the messages already on their way are still taken. */
+  salvage(call: Call): void {
+    const method = this.ports.methods.get(call.method);
+    const policy = this.ports.live() ?? (this.ports.strict ? undefined : this.ports.pending());
+    if (!method || !policy || !MESSAGES.has(method.capability) || !isObject(call.params)) return;
+    this.run({ call, method, params: call.params, replyTo: undefined }, policy);
   }
 
   /** For the calls that came before the manifest did. */

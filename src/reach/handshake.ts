@@ -1,3 +1,4 @@
+import { createRequire } from "node:module";
 import { LATEST_PROTOCOL_VERSION } from "@modelcontextprotocol/sdk/types.js";
 import { isObject, type JsonObject } from "../contract/json.js";
 import type { Reply } from "./link.js";
@@ -7,7 +8,7 @@ import type { Endpoint } from "./settings.js";
 
 const MCPL_PROTOCOL_VERSION = "2024-11-05";
 const VERSION_REFUSED = -32022;
-const CLIENT_INFO = { name: "mcpl-gateway", version: "0.1.0" };
+const { name, version }: JsonObject = createRequire(import.meta.url)("../../package.json");
 
 export type Greeting =
   | { kind: "greeted"; offer: Offer; protocolVersion: string | undefined }
@@ -17,7 +18,7 @@ export type Greeting =
 export function initializeParams({ kind }: Endpoint): JsonObject {
   return {
     protocolVersion: kind === "http" ? LATEST_PROTOCOL_VERSION : MCPL_PROTOCOL_VERSION,
-    clientInfo: CLIENT_INFO,
+    clientInfo: { name, version },
     capabilities: kind === "http" ? {} : { experimental: { mcpl: HOST_MANIFEST } },
   };
 }

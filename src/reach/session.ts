@@ -8,7 +8,14 @@ import { initializeParams, readGreeting } from "./handshake.js";
 import type { Connection, InboundMethod, Reply, RequestOptions } from "./link.js";
 import type { Reporter } from "./reporter.js";
 import { RPC, RpcError } from "./rpc-error.js";
-import { readFrame, readOutline, type Dropped, type Envelope, type RequestId } from "./rpc/frames.js";
+import {
+  readFrame,
+  readOutline,
+  type AnswerBody,
+  type Dropped,
+  type Envelope,
+  type RequestId,
+} from "./rpc/frames.js";
 import { Peer } from "./rpc/peer.js";
 import { Probe } from "./rpc/probe.js";
 import type { ServerSettings } from "./settings.js";
@@ -117,7 +124,7 @@ export class Session implements Connection {
     return this.peer.idle();
   }
 
-  /** For settings with the same endpoint. */
+  /** A changed endpoint or `strict` needs a new session. */
   reconfigure(settings: ServerSettings): void {
     this.settings = settings;
     if (this.exchange.live) this.probe.every(settings.pingIntervalMs);
@@ -137,8 +144,8 @@ export class Session implements Connection {
     return {
       opened: () => this.closed || this.ports.opened(),
       writable: () => this.peer.flush(),
-      frame: (data) => this.closed || this.receive(readFrame(data)),
-      oversized: (outline, bytes) => this.closed || this.receive(readOutline(outline, "too-large", bytes)),
+      frame: (data) => this.receive(readFrame(data)),
+      oversized: (outline, bytes) => this.receive(readOutline(outline, "too-large", bytes)),
       failed: (id, reply) => this.peer.settle(id, reply),
       suspect: () => this.exchange.live && this.probe.ping(),
       stderr: (chunk) => this.ports.stderr(chunk),
@@ -157,6 +164,10 @@ export class Session implements Connection {
 
   private receive(frame: Envelope | Dropped | undefined): boolean {
     if (!frame) return false;
+    if (this.closed) {
+      if (frame.kind === "call") this.dispatcher.salvage(frame);
+      return true;
+    }
     this.probe.heard();
     if (frame.kind === "answer") this.settle(frame.id, frame.answer);
     else if (frame.kind === "dropped") this.drop(frame);
@@ -183,7 +194,7 @@ export class Session implements Connection {
     if (envelope?.kind === "answer") this.settle(envelope.id, { kind: "no-answer", why: "unreadable" });
   }
 
-  private answer(id: RequestId | undefined, body: { result: unknown } | { error: JsonObject }): void {
+  private answer(id: RequestId | undefined, body: AnswerBody): void {
     if (id !== undefined && !this.peer.answer(id, body)) this.lose("it stopped reading our answers");
   }
 

@@ -6,6 +6,8 @@ import { Outline } from "../transport/outline.js";
 
 export type RequestId = string | number;
 
+export type AnswerBody = { result: unknown } | { error: JsonObject };
+
 /** A request, or a notification when it has no id. */
 export interface Call {
   kind: "call";

@@ -1,8 +1,9 @@
 import type { Clock } from "../../contract/clock.js";
 import type { JsonObject } from "../../contract/json.js";
 import type { Answer, Reply, RequestOptions } from "../link.js";
+import { RPC } from "../rpc-error.js";
 import { Alarm } from "./alarm.js";
-import type { RequestId } from "./frames.js";
+import type { AnswerBody, RequestId } from "./frames.js";
 import { SendQueue, type Outgoing } from "./send-queue.js";
 
 export interface PeerPorts {
@@ -82,16 +83,20 @@ export class Peer {
     return (!guarded || this.ports.mayAct()) && this.send({ jsonrpc: "2.0", method, params }, guarded);
   }
 
-  /** False when the answer can't be written. */
-  answer(id: RequestId, body: { result: unknown } | { error: JsonObject }): boolean {
-    return this.send({ jsonrpc: "2.0", id, ...body }, false);
+  /** False when the server is too far behind to take the answer. */
+  answer(id: RequestId, body: AnswerBody): boolean {
+    return (
+      this.send({ jsonrpc: "2.0", id, ...body }, false) ||
+      this.send({ jsonrpc: "2.0", id, error: { code: RPC.internal, message: "Internal error" } }, false)
+    );
   }
 
   /** Ends a request with what came back for it. Some servers echo a number as a string. */
   settle(id: RequestId, reply: Reply): void {
     const key = Number(id);
     const request = this.pending.get(key);
-    if (request) return this.finish(request, reply);
+    // What hasn't left can't have been answered.
+    if (request) return request.text === "" ? this.finish(request, reply) : undefined;
     const onLate = this.late.get(key);
     this.late.delete(key);
     if (reply.kind === "result" || reply.kind === "error") onLate?.(reply);

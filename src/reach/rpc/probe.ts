@@ -20,11 +20,10 @@ export class Probe {
     this.frames++;
   }
 
-  /** Starts, or goes on with another interval. Zero sends no regular pings. */
+  /** Starts, or goes on with another interval. */
   every(intervalMs: number): void {
     this.stop();
     this.intervalMs = intervalMs;
-    if (intervalMs === 0) return;
     const before = this.frames;
     this.cancel = this.clock.after(intervalMs, () => {
       if (this.frames === before) this.ping();

@@ -14,6 +14,8 @@ interface SendPorts<T> {
   barred(frame: T): void;
 }
 
+/** Answers and housekeeping get as much again, so that a burst of work can't crowd them out. */
+const BACKLOG_CHARS = LIMITS.frameBytes;
 /** Small enough that a backlog waits here, where it can still be withdrawn. */
 const WRITE_CHARS = 256 * 1024;
 /** Roughly what a waiting frame costs beyond its text. */
@@ -29,7 +31,7 @@ export class SendQueue<T extends Outgoing> {
 
   /** False when the server is too far behind to take more. */
   add(frame: T): boolean {
-    if (this.chars > LIMITS.frameBytes) return false;
+    if (this.chars > (frame.guarded ? BACKLOG_CHARS : 2 * BACKLOG_CHARS)) return false;
     this.waiting.add(frame);
     this.chars += frame.text.length + OVERHEAD_CHARS;
     if (!this.scheduled) {

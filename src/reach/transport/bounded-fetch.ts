@@ -10,7 +10,7 @@ export interface BoundedFetch {
  * `fetch` with a limit on a POST's answer. Each request gets a signal of its own: the SDK shares
  * one, on which `fetch` leaves a listener for every call.
  */
-export function boundedFetch(): BoundedFetch {
+export function boundedFetch(oversized: (requestBody: string) => void): BoundedFetch {
   const running = new Set<AbortController>();
   let aborted = false;
   return {
@@ -25,7 +25,9 @@ export function boundedFetch(): BoundedFetch {
           done();
           return response;
         }
-        const { readable, writable } = limitTo(init?.method === "POST" ? LIMITS.frameBytes : Infinity);
+        const asked = init?.body;
+        const { readable, writable } =
+          typeof asked === "string" ? limited(() => oversized(asked)) : new TransformStream();
         response.body.pipeTo(writable).then(done, done);
         return new Response(readable, response);
       } catch (error) {
@@ -40,13 +42,14 @@ export function boundedFetch(): BoundedFetch {
   };
 }
 
-function limitTo(limitBytes: number): TransformStream<Uint8Array, Uint8Array> {
+function limited(exceeded: () => void): TransformStream<Uint8Array, Uint8Array> {
   let bytes = 0;
   return new TransformStream({
     transform(chunk, stream) {
       bytes += chunk.length;
-      if (bytes > limitBytes) throw new Error(`an answer was over ${limitBytes} bytes`);
-      stream.enqueue(chunk);
+      if (bytes <= LIMITS.frameBytes) return stream.enqueue(chunk);
+      exceeded();
+      throw new Error("the answer is too large");
     },
   });
 }

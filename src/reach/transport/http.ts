@@ -4,6 +4,7 @@ import {
 } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { within, type Clock } from "../../contract/clock.js";
+import { nestsTooDeep } from "../../contract/json.js";
 import type { Reply } from "../link.js";
 import { RPC } from "../rpc-error.js";
 import type { Endpoint } from "../settings.js";
@@ -12,6 +13,7 @@ import { networkFailure, neverConnected } from "./network-failure.js";
 import type { Transport, TransportEvents } from "./transport.js";
 
 const GOODBYE_MS = 500;
+const UNREADABLE: Reply = { kind: "no-answer", why: "unreadable" };
 /** Without these there is no session to keep. */
 const VITAL = new Set(["initialize", "notifications/initialized", "ping"]);
 
@@ -22,14 +24,19 @@ export function openHttp(
 ): Transport {
   const headers = new Headers(endpoint.headers);
   if (endpoint.token !== undefined) headers.set("authorization", `Bearer ${endpoint.token}`);
-  const requests = boundedFetch();
+  const fail = (message: JSONRPCMessage, reply: Reply) => {
+    if ("id" in message && typeof message.id === "number") events.failed(message.id, reply);
+  };
+  const requests = boundedFetch((asked) => fail(JSON.parse(asked), UNREADABLE));
   const client = new StreamableHTTPClientTransport(new URL(endpoint.url), {
     requestInit: { headers },
     fetch: requests.fetch,
   });
   client.onmessage = (message) => {
     events.opened();
-    events.frame(Buffer.from(JSON.stringify(message)));
+    // An answer this deep may be too deep to write out again.
+    if (!("method" in message) && nestsTooDeep(message)) fail(message, UNREADABLE);
+    else events.frame(Buffer.from(JSON.stringify(message)));
   };
   client.onerror = () => events.suspect();
 
@@ -37,13 +44,10 @@ export function openHttp(
     client.send(message).catch((error: unknown) => {
       const status = error instanceof StreamableHTTPError ? error.code : undefined;
       const reply = replyAfter(error, status, client.sessionId !== undefined);
-      const method = "method" in message ? message.method : "";
-      const fatal = reply.kind === "not-sent" || VITAL.has(method);
-      const reason =
-        status === undefined || status < 0 ? networkFailure(error) : `it answered HTTP ${status}`;
-      const ours = method !== "" && !VITAL.has(method) && "id" in message;
-      if (ours && typeof message.id === "number") events.failed(message.id, reply);
-      if (fatal) events.lost(reason);
+      const vital = "method" in message && VITAL.has(message.method);
+      if ("method" in message && !vital) fail(message, reply);
+      if (!vital && reply.kind !== "not-sent") return;
+      events.lost(status === undefined || status < 0 ? networkFailure(error) : `it answered HTTP ${status}`);
     });
 
   // Each frame is a request of its own, and none may overtake the end of the handshake.
@@ -74,5 +78,5 @@ function replyAfter(error: unknown, status: number | undefined, inSession: boole
   if (status !== undefined && status >= 400 && status < 500) {
     return { kind: "error", code: RPC.invalidRequest, message: `HTTP ${status}` };
   }
-  return { kind: "no-answer", why: "unreadable" };
+  return UNREADABLE;
 }

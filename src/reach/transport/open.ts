@@ -3,7 +3,7 @@ import { messageOf } from "../../contract/json.js";
 import type { Endpoint } from "../settings.js";
 import { openHttp } from "./http.js";
 import { openStdio } from "./stdio.js";
-import type { Transport, TransportEvents } from "./transport.js";
+import { NEVER_OPENED, type Transport, type TransportEvents } from "./transport.js";
 import { openWebSocket } from "./websocket.js";
 
 /** Never throws: what can't be opened is lost a moment later, like any other transport. */
@@ -19,6 +19,6 @@ export function openTransport(endpoint: Endpoint, events: TransportEvents, clock
     }
   } catch (error) {
     queueMicrotask(() => events.lost(messageOf(error)));
-    return { write: () => false, close: () => Promise.resolve() };
+    return NEVER_OPENED;
   }
 }

@@ -4,7 +4,7 @@ import { within, type Clock } from "../../contract/clock.js";
 import type { Endpoint } from "../settings.js";
 import { LineSplitter } from "./lines.js";
 import { startReaper, type Reaper } from "./reaper.js";
-import type { Transport, TransportEvents } from "./transport.js";
+import { NEVER_OPENED, type Transport, type TransportEvents } from "./transport.js";
 
 type Stdio = Extract<Endpoint, { kind: "stdio" }>;
 
@@ -18,6 +18,8 @@ export function openStdio(endpoint: Stdio, events: TransportEvents, clock: Clock
   }
   const reaper = startReaper();
   const child = startChild(endpoint, reaper);
+  child.on("error", (error) => events.lost(whyItDidNotStart(endpoint, error)));
+  if (child.pid === undefined) return NEVER_OPENED;
   const { stdin, stdout, stderr } = child;
   const lines = new LineSplitter(events);
   const drained = new Promise<void>((resolve) => child.once("close", () => resolve()));
@@ -32,7 +34,6 @@ export function openStdio(endpoint: Stdio, events: TransportEvents, clock: Clock
     );
   };
   child.on("spawn", () => events.opened());
-  child.on("error", (error) => events.lost(whyItDidNotStart(endpoint, error)));
   child.on("exit", () => {
     reaper.reap();
     die("it exited");
@@ -56,8 +57,10 @@ export function openStdio(endpoint: Stdio, events: TransportEvents, clock: Clock
       return stdin.errored === null;
     },
     async close() {
-      // Its input stays open meanwhile: a child that left at its end would hide its descendants.
       reaper.reap();
+      // Not at once: a child that left at the end of its input would hide its descendants.
+      await within(clock, LAST_OUTPUT_MS, reaper.done);
+      stdin.end();
       await reaper.done;
       await within(clock, LAST_OUTPUT_MS, drained);
       for (const stream of [stdin, stdout, stderr]) stream.destroy();
@@ -69,7 +72,8 @@ function startChild({ command, args, env, cwd }: Stdio, reaper: Reaper): ChildPr
   const inherited = Object.fromEntries(INHERITED.map((name) => [name, process.env[name]]));
   try {
     const child = spawn(command, args, { cwd, env: { ...inherited, ...env }, detached: true });
-    if (child.pid !== undefined) reaper.watch(child.pid);
+    if (child.pid === undefined) reaper.reap();
+    else reaper.watch(child.pid);
     return child;
   } catch (error) {
     reaper.reap();

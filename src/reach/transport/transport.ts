@@ -27,3 +27,5 @@ export interface Transport {
   /** The MCP version that the handshake settled on. */
   agreed?(protocolVersion: string): void;
 }
+
+export const NEVER_OPENED: Transport = { write: () => false, close: () => Promise.resolve() };

@@ -1,0 +1,9 @@
+// A host that a test can kill: it connects to one server and prints that server's processes.
+import { systemClock } from "../../src/contract/clock.ts";
+import { createLink } from "../../src/reach/create-link.ts";
+
+const link = createLink(JSON.parse(process.argv[2]), { clock: systemClock, trace() {}, mayAct: () => true });
+link.on("up", (connection) => {
+  void connection.request("about", {}).then((reply) => console.log(JSON.stringify(reply.result.pids)));
+});
+link.connect();
