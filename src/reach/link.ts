@@ -3,6 +3,7 @@ import type { JsonObject } from "../contract/json.js";
 import type { Reach } from "../contract/reach.js";
 import type { Trace } from "../contract/traces.js";
 import type { Capability, Grant } from "./capabilities.js";
+import type { FeatureSet } from "./manifest.js";
 import type { ServerSettings } from "./settings.js";
 
 export type Answer =
@@ -33,6 +34,8 @@ export interface Connection {
   readonly grant: Grant;
   /** What its manifest offers, with the server's `assume`. */
   readonly advertised: Grant;
+  /** As the grant in force leaves them. Empty once the connection has dropped. */
+  readonly featureSets: ReadonlyMap<string, FeatureSet>;
   /** Never rejects. */
   request(method: string, params: JsonObject, options?: RequestOptions): Promise<Reply>;
   /** False when it certainly wasn't sent. */

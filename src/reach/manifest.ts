@@ -30,6 +30,16 @@ export interface Declaration {
   uses: Capability[];
   /** False when `uses` is missing, empty or holds an unknown path. */
   valid: boolean;
+  /** It can go back to a checkpoint (MCPL §8). */
+  rollback: boolean;
+  /** It leaves its state with the host. */
+  hostState: boolean;
+}
+
+export interface FeatureSet extends Declaration {
+  on: boolean;
+  /** The paths in its `uses` that it may not use. */
+  missing: Capability[];
 }
 
 export interface Manifest {
@@ -60,7 +70,13 @@ function namedSets(sets: unknown): [string, unknown][] {
 }
 
 function readDeclaration(set: unknown): Declaration {
-  const listed: unknown[] = isObject(set) && Array.isArray(set.uses) ? set.uses : [];
+  const declared = isObject(set) ? set : {};
+  const listed: unknown[] = Array.isArray(declared.uses) ? declared.uses : [];
   const uses = listed.filter(isCapability);
-  return { uses, valid: uses.length > 0 && uses.length === listed.length };
+  return {
+    uses,
+    valid: uses.length > 0 && uses.length === listed.length,
+    rollback: declared.rollback === true,
+    hostState: declared.hostState === true,
+  };
 }

@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from "../contract/json.js";
 import { CAPABILITIES, capabilitiesMatching, NO_GRANT, type Capability, type Grant } from "./capabilities.js";
 import type { Reply } from "./link.js";
-import type { Declaration, Manifest } from "./manifest.js";
+import type { FeatureSet, Manifest } from "./manifest.js";
 import { RPC } from "./rpc-error.js";
 import type { ServerSettings } from "./settings.js";
 
@@ -9,12 +9,6 @@ import type { ServerSettings } from "./settings.js";
 export interface Offer {
   tools: boolean;
   manifest: Manifest | undefined;
-}
-
-export interface FeatureSet extends Declaration {
-  on: boolean;
-  /** The paths in its `uses` that it may not use. */
-  missing: Capability[];
 }
 
 export interface Policy {
@@ -49,11 +43,17 @@ export function decidePolicy(
   const grant = new Set(allowed.filter((path) => advertised.has(path)));
 
   const featureSets = new Map<string, FeatureSet>();
-  for (const [name, { uses, valid }] of manifest?.featureSets ?? []) {
+  for (const [name, declared] of manifest?.featureSets ?? []) {
+    const { uses, valid } = declared;
     // Naming what the server never advertised is one more wrong `uses`, not a denial of ours.
     const missing = uses.filter((path) => !grant.has(path) && (settings.strict || advertised.has(path)));
     const on = missing.length === 0 && (valid || !settings.strict);
-    featureSets.set(name, { uses, valid: valid && uses.every((path) => advertised.has(path)), on, missing });
+    featureSets.set(name, {
+      ...declared,
+      valid: valid && uses.every((path) => advertised.has(path)),
+      on,
+      missing,
+    });
   }
   return { advertised, grant, featureSets };
 }

@@ -6,6 +6,7 @@ import { Dispatcher } from "./dispatcher.js";
 import { Exchange } from "./exchange.js";
 import { initializeParams, readGreeting } from "./handshake.js";
 import type { Connection, InboundMethod, Reply, RequestOptions } from "./link.js";
+import { NO_POLICY, type Policy } from "./policy.js";
 import type { Reporter } from "./reporter.js";
 import { RPC, RpcError } from "./rpc-error.js";
 import {
@@ -104,7 +105,11 @@ export class Session implements Connection {
   }
 
   get grant(): Grant {
-    return this.closed ? NO_GRANT : (this.exchange.live?.grant ?? NO_GRANT);
+    return this.policy.grant;
+  }
+
+  get featureSets(): Policy["featureSets"] {
+    return this.policy.featureSets;
   }
 
   get advertised(): Grant {
@@ -138,6 +143,10 @@ export class Session implements Connection {
     this.peer.close();
     if (this.exchange.pending) this.dispatcher.release(this.exchange.pending, undefined);
     return this.transport.close();
+  }
+
+  private get policy(): Policy {
+    return this.closed ? NO_POLICY : (this.exchange.live ?? NO_POLICY);
   }
 
   private transportEvents(): TransportEvents {

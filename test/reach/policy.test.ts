@@ -168,6 +168,14 @@ describe("feature sets (§6)", () => {
     ]);
   });
 
+  test("a connection shows what each declares, until it drops", async () => {
+    const sets = withSets({ chat: { uses, rollback: true, hostState: "yes" } });
+    const { connection, link } = await connected({}, "websocket", sets);
+    expect(connection.featureSets.get("chat")).toMatchObject({ on: true, rollback: true, hostState: false });
+    await link.disconnect();
+    expect(connection.featureSets.size).toBe(0);
+  });
+
   const WRONG = [
     [["tools"]],
     [[]],
