@@ -16,7 +16,7 @@ export type Obstacle =
   /** `words` are the server's own. */
   | { code: "server-refused"; words?: string }
   /** `not-asked` is for a recorded decision alone: the reconciler has yet to ask. */
-  | { code: "unconfirmed"; why: "timeout" | "link-lost" | "cancelled" | "not-asked" }
+  | { code: "unconfirmed"; why: "timeout" | "link-lost" | "cancelled" | "unreadable" | "not-asked" }
   | { code: "superseded"; by: Desired }
   | { code: "substituted" }
   /** Without `removedBy`, it is only not listed on this connection. */

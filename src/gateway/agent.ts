@@ -8,6 +8,7 @@ import type { AgentContext } from "../queue/agent-context.js";
 import type { AgentStore } from "../queue/agent-store.js";
 import { HostMode } from "../queue/host-mode.js";
 import type { BullJobs } from "../queue/jobs.js";
+import type { AttemptResult } from "../queue/journal.js";
 import { Usage } from "../queue/usage.js";
 import { Relay } from "../relay/relay.js";
 import { Speech } from "../speech/speech.js";
@@ -88,6 +89,20 @@ export class Agent {
       await this.servers.add(settings);
       this.servers.start(settings.id);
     }
+  }
+
+  /** A quiesce resolves once the requests in flight have ended and their ends are stored. */
+  async setQuiesced(quiesced: boolean): Promise<AttemptResult["status"]> {
+    const { mode, store, clock, trace } = this.context;
+    const { status } = await mode.set(quiesced);
+    if (status !== "stored") return status;
+    trace({ type: "agent:mode", quiesced });
+    if (quiesced) {
+      await Promise.all(this.servers.links.map((link) => link.idle()));
+      await new Promise(setImmediate);
+      await within(clock, STORE_END_MS, store.flush());
+    }
+    return status;
   }
 
   /** Ends what would otherwise wait for ever, so that calls in flight can be drained. */

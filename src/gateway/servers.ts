@@ -6,10 +6,14 @@ import type { AttemptResult } from "../queue/journal.js";
 import { serverKey } from "../queue/keys.js";
 import type { Table } from "../queue/table.js";
 import { createLink } from "../reach/create-link.js";
-import type { Link, ManagedLink } from "../reach/link.js";
+import type { Link, LinkStatus, ManagedLink } from "../reach/link.js";
 import type { ServerSettings } from "../reach/settings.js";
 
 const DISCONNECTED = "disconnected";
+const REACH_CHANGES_KEPT = 100;
+
+export const reachChange = z.object({ reach: z.enum(REACHES), at: z.string() });
+type ReachChange = z.infer<typeof reachChange>;
 
 export const SERVER_ORDERS = ["connect", "disconnect", "restart"] as const;
 export type ServerOrder = (typeof SERVER_ORDERS)[number];
@@ -35,7 +39,10 @@ export function viewOf({ id, status, connection }: Link): z.infer<typeof serverV
 
 /** One agent's links, each joined to the rooms and under the operator's stored orders. */
 export class Servers {
-  readonly #servers = new Map<string, { link: ManagedLink; orders: Table<boolean> }>();
+  readonly #servers = new Map<
+    string,
+    { link: ManagedLink; orders: Table<boolean>; history: ReachChange[] }
+  >();
   #stopped = false;
 
   constructor(
@@ -51,6 +58,11 @@ export class Servers {
     return this.#servers.get(serverId)?.link;
   }
 
+  /** Its latest changes of reach in this process, oldest first. */
+  historyOf(serverId: string): ReachChange[] {
+    return this.#servers.get(serverId)?.history ?? [];
+  }
+
   /** Restores the server's state. Nothing connects before `start`. */
   async add(settings: ServerSettings): Promise<void> {
     const { store, clock, trace } = this.context;
@@ -62,7 +74,13 @@ export class Servers {
     });
     const link = createLink(settings, { clock, trace, mayAct: () => store.mayAct });
     for (const room of this.rooms) await room.attach(link);
-    this.#servers.set(link.id, { link, orders });
+    const history: ReachChange[] = [];
+    const note = ({ reach, sinceMs }: LinkStatus) => {
+      if (history.push({ reach, at: isoTime(sinceMs) }) > REACH_CHANGES_KEPT) history.shift();
+    };
+    note(link.status);
+    link.on("reach", note);
+    this.#servers.set(link.id, { link, orders, history });
   }
 
   start(serverId: string): void {

@@ -3,7 +3,7 @@ import { LIMITS } from "../contract/limits.js";
 import type { Table } from "../queue/table.js";
 import { Channel } from "./channel.js";
 import type { CatalogueEntry, Descriptor } from "./descriptor.js";
-import { MultiMap } from "./multi-map.js";
+import { MultiMap } from "../contract/multi-map.js";
 import { nameStem } from "./names.js";
 import type { ServerChannels } from "./server-channels.js";
 

@@ -27,6 +27,7 @@ interface StoreEvents {
 
 /** One agent's durable state, for as long as this process holds its lease. */
 export class AgentStore extends EventEmitter<StoreEvents> {
+  deposed = false;
   readonly #journal: Journal;
   readonly #redis: Redis;
   readonly #prunable: { prune(): Promise<void> }[] = [];
@@ -50,6 +51,7 @@ export class AgentStore extends EventEmitter<StoreEvents> {
       recovered: () => this.emit("recovered"),
       deposed: (reason) => {
         trace({ type: "lease:lost", reason });
+        this.deposed = true;
         this.emit("deposed", reason);
       },
     });

@@ -79,6 +79,10 @@ export class Store {
     return this.options.redisUrl === undefined;
   }
 
+  get leaseMs(): number {
+    return this.options.leaseMs;
+  }
+
   /** Why the last survey failed. */
   get problem(): string | undefined {
     return this.#problem;

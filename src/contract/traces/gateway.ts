@@ -1,5 +1,37 @@
+import type { Code, Effect } from "../outcome.js";
 import type { Levels } from "./level.js";
 
-export type GatewayTrace = never;
+export type GatewayTrace =
+  | { type: "gateway:listening"; url: string }
+  | { type: "gateway:ready"; agentsHeld: number }
+  | { type: "gateway:stopping"; signal: string }
+  | { type: "gateway:reloaded"; needsRestart: string[] }
+  | { type: "gateway:reload-refused"; reason: string }
+  | { type: "agent:refused"; reason: string }
+  | { type: "agent:mode"; quiesced: boolean }
+  | { type: "http:failed"; path: string; error: string }
+  /** A refusal is a completion with `isError`, and its words. */
+  | {
+      type: "tool:completed";
+      tool: string;
+      code: Code;
+      effect: Effect;
+      isError: boolean;
+      tookMs: number;
+      text?: string;
+    }
+  /** No result could be had. */
+  | { type: "tool:failed"; tool: string; error: string; tookMs: number };
 
-export const GATEWAY_LEVELS: Levels<GatewayTrace> = {};
+export const GATEWAY_LEVELS: Levels<GatewayTrace> = {
+  "gateway:listening": "info",
+  "gateway:ready": "info",
+  "gateway:stopping": "info",
+  "gateway:reloaded": "info",
+  "gateway:reload-refused": "error",
+  "agent:refused": "error",
+  "agent:mode": "info",
+  "http:failed": "error",
+  "tool:completed": "debug",
+  "tool:failed": "error",
+};

@@ -46,6 +46,7 @@ export function causeOf(obstacle: Obstacle, serverId: string, act: string): stri
         timeout: `${server} didn't answer in time`,
         "link-lost": `${server} lost its connection before it answered`,
         cancelled: `the call was cancelled before ${server} answered`,
+        unreadable: `the answer from ${server} couldn't be read`,
         "not-asked": `${server} has yet to be asked`,
       }[obstacle.why];
     case "superseded":

@@ -22,6 +22,8 @@ export function openEventStream(response: ServerResponse, signal: AbortSignal) {
   if (signal.aborted) end();
   else signal.addEventListener("abort", end, { once: true });
   return {
+    /** Takes whole frames, however far behind the reader is. */
+    write,
     /** Takes whole frames. Resolves when the reader has room for more, or has gone. */
     async send(frames: string): Promise<void> {
       if (!write(frames)) await once(response, "drain", { signal }).catch(() => {});

@@ -1,6 +1,7 @@
 import type { Request, Response } from "express";
 import type { z } from "zod";
 import type { Agent } from "../agent.js";
+import type { Gateway } from "../gateway.js";
 
 export interface Exchange<Query, Body> {
   query: Query;
@@ -37,3 +38,8 @@ export interface Route<Subject, Query extends z.ZodType = z.ZodType, Body extend
 export const agentRoute = <Query extends z.ZodType, Body extends z.ZodType>(
   route: Route<Agent, Query, Body>,
 ): Route<Agent> => route;
+
+/** A route that this replica serves itself. */
+export const gatewayRoute = <Query extends z.ZodType, Body extends z.ZodType>(
+  route: Route<Gateway, Query, Body>,
+): Route<Gateway> => route;

@@ -1,0 +1,42 @@
+import type { z } from "zod";
+import type { JsonObject } from "../contract/json.js";
+import { named } from "../contract/wording/phrases.js";
+
+const MOST_ISSUES = 3;
+
+/** Models and many client libraries write null for an argument that they leave out. */
+export function withoutNulls(object: JsonObject): JsonObject {
+  if (!Object.values(object).includes(null)) return object;
+  return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== null));
+}
+
+function describe(issue: z.core.$ZodIssue): string {
+  const name = issue.path.length > 0 ? issue.path.map(String).join(".") : "the input";
+  switch (issue.code) {
+    case "unrecognized_keys":
+      return `${name} takes no ${issue.keys.slice(0, MOST_ISSUES).map(named).join(" or ")}`;
+    case "invalid_type": {
+      if (issue.input === undefined) return `${name} is missing`;
+      const type = issue.expected === "int" ? "whole number" : issue.expected;
+      return `${name} must be ${/^[aeiou]/.test(type) ? "an" : "a"} ${type}`;
+    }
+    case "invalid_value":
+      return `${name} must be ${issue.values.map((value) => JSON.stringify(value)).join(" or ")}`;
+    case "invalid_union":
+      return issue.input === undefined ? `${name} is missing` : `${name} has none of the forms it may take`;
+    case "too_small":
+      if (issue.origin === "number")
+        return `${name} must be ${issue.inclusive ? "at least" : "over"} ${issue.minimum}`;
+      return issue.minimum === 1
+        ? `${name} can't be empty`
+        : `${name} needs a length of at least ${issue.minimum}`;
+    case "too_big":
+      return `${issue.origin === "number" ? name : `the length of ${name}`} must be at most ${issue.maximum}`;
+    default:
+      return issue.path.length > 0 ? `${name}: ${issue.message}` : issue.message;
+  }
+}
+
+/** A clause that names what is wrong, and repeats no value. Parse with `reportInput`. */
+export const describeIssues = (error: z.ZodError): string =>
+  error.issues.slice(0, MOST_ISSUES).map(describe).join("; ");

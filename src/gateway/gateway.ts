@@ -1,0 +1,91 @@
+import { within, type Clock } from "../contract/clock.js";
+import { messageOf } from "../contract/json.js";
+import { KeyedLock } from "../contract/keyed-lock.js";
+import type { Trace } from "../contract/traces.js";
+import type { Store } from "../queue/store.js";
+import type { Agent } from "./agent.js";
+import type { Config } from "./config/config.js";
+import { loadConfig } from "./config/load.js";
+import { Cluster } from "./replicas/cluster.js";
+import { Holdings } from "./replicas/holdings.js";
+import type { Telemetry } from "./telemetry.js";
+import { bearersOf, resolveTokens, type Bearer, type Tokens } from "./tokens.js";
+
+const LEAVE_MS = 300;
+
+export interface GatewayParts {
+  configPath: string;
+  config: Config;
+  tokens: Tokens;
+  /** Where other replicas reach this one. */
+  url: string;
+  store: Store;
+  clock: Clock;
+  telemetry: Telemetry;
+}
+
+/** The running process: its config and tokens, its agents, and its place among the replicas. */
+export class Gateway {
+  readonly store: Store;
+  readonly clock: Clock;
+  readonly telemetry: Telemetry;
+  readonly trace: Trace;
+  readonly holdings: Holdings;
+  readonly cluster: Cluster;
+  phase: "starting" | "serving" | "stopping" = "starting";
+  bearers: Map<string, Bearer>;
+  readonly #reloads = new KeyedLock();
+
+  constructor(private readonly parts: GatewayParts) {
+    const { config, tokens, url, store, clock, telemetry } = parts;
+    this.store = store;
+    this.clock = clock;
+    this.telemetry = telemetry;
+    this.trace = telemetry.traceFor();
+    this.bearers = bearersOf(tokens, config.metricsTokens);
+    this.holdings = new Holdings(config.agents, store, clock, telemetry);
+    this.cluster = new Cluster(url, store, this.holdings, clock);
+  }
+
+  /** The agents that this process serves now. */
+  get agents(): Agent[] {
+    return [...this.holdings.serving.values()].map(({ agent }) => agent);
+  }
+
+  async start(): Promise<void> {
+    await this.#reloads.run("", () => this.cluster.boot());
+    if (this.phase !== "starting") return;
+    this.phase = "serving";
+    this.trace({ type: "gateway:ready", agentsHeld: this.holdings.serving.size });
+  }
+
+  /** Gives the changed settings that only a restart applies. On a Refusal, the running config stays. */
+  reload(): Promise<string[]> {
+    return this.#reloads.run("", async () => {
+      const { config, tokens } = await this.#readAgain();
+      this.bearers = bearersOf(tokens, config.metricsTokens);
+      this.cluster.frozen = true;
+      await this.holdings.reconfigure(config.agents).finally(() => (this.cluster.frozen = false));
+      const needsRestart = (["durability", "leaseMs"] as const).filter(
+        (key) => config[key] !== this.parts.config[key],
+      );
+      this.trace({ type: "gateway:reloaded", needsRestart });
+      return needsRestart;
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.phase = "stopping";
+    await Promise.all([within(this.clock, LEAVE_MS, this.cluster.leave()), this.holdings.close()]);
+  }
+
+  async #readAgain(): Promise<{ config: Config; tokens: Tokens }> {
+    try {
+      const config = loadConfig(this.parts.configPath);
+      return { config, tokens: await resolveTokens(config, this.store) };
+    } catch (error) {
+      this.trace({ type: "gateway:reload-refused", reason: messageOf(error) });
+      throw error;
+    }
+  }
+}

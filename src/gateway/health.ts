@@ -1,0 +1,57 @@
+import { z } from "zod";
+import { within } from "../contract/clock.js";
+import { REACHES } from "../contract/reach.js";
+import type { Gateway } from "./gateway.js";
+import { noServers, reachCounts, reportOn, type AgentReport } from "./replicas/report.js";
+
+const PROBE_MS = 1500;
+
+export const healthSchema = z.object({
+  status: z.enum(["ok", "degraded", "unavailable"]),
+  store: z.enum(["up", "down"]),
+  mode: z.enum(["serving", "quiesced"]).describe("Quiesced when every agent is."),
+  servers: reachCounts,
+  quiescedAgents: z.int(),
+});
+export type Health = z.infer<typeof healthSchema>;
+
+/** What its holder says of an agent, here or on another replica. Undefined while nobody serves it. */
+export function reportFor({ holdings, cluster }: Gateway, agentId: string): AgentReport | undefined {
+  const holding = holdings.serving.get(agentId);
+  return holding
+    ? reportOn(holding.agent)
+    : cluster.holderOf(agentId)?.agents.find(({ id }) => id === agentId);
+}
+
+/** Of the whole service, whichever replica is asked. It tries a write first. */
+export async function healthOf(gateway: Gateway | undefined): Promise<Health> {
+  const servers = noServers();
+  if (!gateway) return { status: "unavailable", store: "down", mode: "serving", servers, quiescedAgents: 0 };
+  const surveyed = await within(gateway.clock, PROBE_MS, gateway.cluster.survey());
+  const { configs } = gateway.holdings;
+  let degraded = false;
+  let quiescedAgents = 0;
+  for (const config of configs) {
+    const report = reportFor(gateway, config.id);
+    degraded ||= report?.degraded ?? true;
+    if (report?.quiesced) quiescedAgents++;
+    if (report) for (const reach of REACHES) servers[reach] += report.servers[reach];
+    else servers.down += config.servers.length;
+  }
+  const storeUp = surveyed !== undefined && gateway.agents.every(({ context }) => context.store.mayAct);
+  const working = degraded ? "degraded" : "ok";
+  return {
+    status: storeUp ? working : "unavailable",
+    store: storeUp ? "up" : "down",
+    mode: quiescedAgents > 0 && quiescedAgents === configs.length ? "quiesced" : "serving",
+    servers,
+    quiescedAgents,
+  };
+}
+
+/** One agent that is changing hands mustn't take every replica out of the load balancer. */
+export function isReady(gateway: Gateway | undefined): boolean {
+  if (gateway?.phase !== "serving") return false;
+  const { holdings, cluster } = gateway;
+  return holdings.serving.size > 0 || holdings.configs.some(({ id }) => cluster.holderOf(id));
+}

@@ -1,0 +1,53 @@
+import type { Request, Response } from "express";
+import type { Exchange, Route } from "../routes/route.js";
+import { checked, readBody } from "./input.js";
+import { sendJsonText } from "./respond.js";
+
+class HttpExchange implements Exchange<unknown, unknown> {
+  #signal?: AbortSignal;
+
+  constructor(
+    readonly request: Request,
+    readonly response: Response,
+    readonly query: unknown,
+    readonly body: unknown,
+    private readonly stopping: AbortSignal | undefined,
+  ) {}
+
+  get params(): Record<string, string | undefined> {
+    return this.request.params as Record<string, string>;
+  }
+
+  get signal(): AbortSignal {
+    if (this.#signal) return this.#signal;
+    const { response, stopping } = this;
+    const controller = new AbortController();
+    const abort = () => {
+      stopping?.removeEventListener("abort", abort);
+      controller.abort();
+    };
+    response.once("close", abort);
+    stopping?.addEventListener("abort", abort);
+    if (response.closed || stopping?.aborted) abort();
+    return (this.#signal = controller.signal);
+  }
+}
+
+/** Checks a call's input against its route, runs it and sends its answer. */
+export async function runRoute<Subject>(
+  route: Route<Subject>,
+  subject: Subject,
+  request: Request,
+  response: Response,
+  stopping?: AbortSignal,
+): Promise<void> {
+  const query = route.query && checked(route.query, request.url.includes("?") ? request.query : {}, "query");
+  const sent =
+    route.method === "post" || route.method === "patch" ? await readBody(request, response) : undefined;
+  const body = route.body ? checked(route.body, sent, "body") : sent;
+  const answer: unknown = await route.handle(
+    subject,
+    new HttpExchange(request, response, query, body, stopping),
+  );
+  if (answer !== undefined) sendJsonText(response, route.status ?? 200, JSON.stringify(answer));
+}

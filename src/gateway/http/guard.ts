@@ -1,0 +1,41 @@
+import type { IncomingMessage } from "node:http";
+import type { Bearer } from "../tokens.js";
+import { Problem } from "./problem.js";
+
+const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|\[?::1\]?)(:\d+)?$/i;
+const BEARER = /^Bearer +(\S.*)$/i;
+
+export const isLoopback = (host: string) => LOOPBACK.test(host);
+
+export interface Site {
+  loopbackOnly: boolean;
+  advertisedHost?: string;
+}
+
+/** Keeps other sites' pages out, also those whose name has been pointed at loopback. */
+export function checkSite({ headers: { host = "", origin } }: IncomingMessage, site: Site): void {
+  if (site.loopbackOnly && !isLoopback(host) && host !== site.advertisedHost) {
+    throw new Problem(
+      403,
+      "foreign-host",
+      "This gateway listens on loopback and answers only to a loopback Host.",
+    );
+  }
+  if (origin === undefined) return;
+  const originHost = URL.canParse(origin) ? new URL(origin).host : undefined;
+  if (!originHost || (originHost !== host.toLowerCase() && originHost !== site.advertisedHost)) {
+    throw new Problem(403, "foreign-origin", "Pages from another origin may not call this gateway.");
+  }
+}
+
+export function authenticate(request: IncomingMessage, bearers: Map<string, Bearer>): Bearer {
+  const token = BEARER.exec(request.headers.authorization ?? "")?.[1];
+  const bearer = token === undefined ? undefined : bearers.get(token);
+  if (bearer) return bearer;
+  const found =
+    token === undefined ? "Send a token as Authorization: Bearer <token>." : "The token is not known.";
+  throw new Problem(401, "unauthorized", `${found} The command "mcpl-gateway token" shows the tokens.`);
+}
+
+export const wrongToken = (wanted: string) =>
+  new Problem(403, "forbidden", `This route takes ${wanted} token.`);

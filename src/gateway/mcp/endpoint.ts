@@ -1,0 +1,99 @@
+import { ErrorCode, SUPPORTED_PROTOCOL_VERSIONS } from "@modelcontextprotocol/sdk/types.js";
+import { z } from "zod";
+import type { Audience } from "../../contract/events.js";
+import { isObject } from "../../contract/json.js";
+import { MultiMap } from "../../contract/multi-map.js";
+import { RpcError } from "../../reach/rpc-error.js";
+import type { Agent } from "../agent.js";
+import { Problem } from "../http/problem.js";
+import type { Exchange } from "../routes/route.js";
+import { HttpCall } from "../tools/http-call.js";
+import { resultOf } from "./methods.js";
+
+const MOST_IN_A_BATCH = 100;
+
+const envelope = z.object({
+  jsonrpc: z.literal("2.0"),
+  id: z.union([z.number(), z.string()]).optional(),
+  method: z.string().optional(),
+  params: z.unknown().optional(),
+});
+type Message = z.infer<typeof envelope>;
+type McpExchange = Exchange<{ audience: Audience }, unknown>;
+
+const callsInFlight = new MultiMap<HttpCall>();
+const callKey = ({ context }: Agent, id: unknown) => `${JSON.stringify(id)} ${context.agentId}`;
+
+function readMessage(value: unknown): Message {
+  const parsed = envelope.safeParse(value);
+  if (parsed.success && (parsed.data.method ?? parsed.data.id) !== undefined) return parsed.data;
+  throw new Problem(400, "invalid-request", "The body isn't a JSON-RPC 2.0 message.");
+}
+
+/** Without sessions, two clients may use one id at once. Then neither call is cancelled. */
+function cancel(agent: Agent, params: unknown): void {
+  const calls = callsInFlight.get(callKey(agent, isObject(params) ? params.requestId : undefined));
+  if (calls.length === 1) calls[0]?.cancel();
+}
+
+/** Undefined for a message that gets no answer. */
+async function answer(
+  agent: Agent,
+  { id, method, params }: Message,
+  exchange: McpExchange,
+): Promise<object | undefined> {
+  if (method === "notifications/cancelled") cancel(agent, params);
+  if (id === undefined || method === undefined) return undefined;
+  const key = callKey(agent, id);
+  const call = new HttpCall(exchange);
+  callsInFlight.add(key, call);
+  try {
+    return { jsonrpc: "2.0", id, result: await resultOf(agent, method, params, call) };
+  } catch (error) {
+    const { code, message } =
+      error instanceof RpcError
+        ? error
+        : {
+            code: ErrorCode.InternalError,
+            message: "The gateway failed, and the call may have taken effect.",
+          };
+    return { jsonrpc: "2.0", id, error: { code, message } };
+  } finally {
+    callsInFlight.delete(key, call);
+  }
+}
+
+/** MCP Streamable HTTP, with JSON answers and no session. */
+export async function serveMcp(agent: Agent, exchange: McpExchange): Promise<unknown> {
+  const { body, request, response } = exchange;
+  const version = request.headers["mcp-protocol-version"];
+  if (typeof version === "string" && !SUPPORTED_PROTOCOL_VERSIONS.includes(version)) {
+    const supported = SUPPORTED_PROTOCOL_VERSIONS.join(", ");
+    throw new Problem(
+      400,
+      "unsupported-protocol-version",
+      `MCP-Protocol-Version must be one of ${supported}.`,
+    );
+  }
+  const answered = Array.isArray(body)
+    ? await answerBatch(agent, body, exchange)
+    : await answer(agent, readMessage(body), exchange);
+  if (!answered) response.writeHead(202).end();
+  return answered;
+}
+
+/** MCP 2025-03-26 allows batches. */
+async function answerBatch(
+  agent: Agent,
+  batch: unknown[],
+  exchange: McpExchange,
+): Promise<object[] | undefined> {
+  if (batch.length === 0 || batch.length > MOST_IN_A_BATCH) {
+    throw new Problem(400, "invalid-request", `A batch holds 1 to ${MOST_IN_A_BATCH} messages.`);
+  }
+  const answers = await Promise.all(
+    batch.map(readMessage).map((message) => answer(agent, message, exchange)),
+  );
+  const given = answers.filter((one) => one !== undefined);
+  return given.length > 0 ? given : undefined;
+}

@@ -1,0 +1,59 @@
+import {
+  CallToolRequestParamsSchema,
+  ErrorCode,
+  InitializeRequestParamsSchema,
+  LATEST_PROTOCOL_VERSION,
+  SUPPORTED_PROTOCOL_VERSIONS,
+  type InitializeResult,
+} from "@modelcontextprotocol/sdk/types.js";
+import type { z } from "zod";
+import { named } from "../../contract/wording/phrases.js";
+import { RpcError } from "../../reach/rpc-error.js";
+import type { Agent } from "../agent.js";
+import { describeIssues } from "../arguments.js";
+import { runTool, UnknownTool } from "../tools/run.js";
+import { INSTRUCTIONS, listTools } from "../tools/table.js";
+import type { Call } from "../tools/tool.js";
+import { VERSION } from "../version.js";
+import { toolResultOf } from "./render.js";
+
+function read<T>(schema: z.ZodType<T>, params: unknown): T {
+  const parsed = schema.safeParse(params, { reportInput: true });
+  if (parsed.success) return parsed.data;
+  throw new RpcError(ErrorCode.InvalidParams, `In the params, ${describeIssues(parsed.error)}.`);
+}
+
+function initialize(params: unknown, { audience }: Call): InitializeResult {
+  const { protocolVersion } = read(InitializeRequestParamsSchema, params);
+  return {
+    protocolVersion: SUPPORTED_PROTOCOL_VERSIONS.includes(protocolVersion)
+      ? protocolVersion
+      : LATEST_PROTOCOL_VERSION,
+    capabilities: { tools: {} },
+    serverInfo: { name: "mcpl-gateway", version: VERSION },
+    instructions: INSTRUCTIONS[audience],
+  };
+}
+
+/** The result of one MCP request. No call depends on an earlier one, so a restart loses nothing. */
+export async function resultOf(agent: Agent, method: string, params: unknown, call: Call): Promise<object> {
+  switch (method) {
+    case "tools/call": {
+      const { name, arguments: args = {} } = read(CallToolRequestParamsSchema, params);
+      try {
+        return toolResultOf(await runTool(agent, name, args, call));
+      } catch (error) {
+        if (!(error instanceof UnknownTool)) throw error;
+        throw new RpcError(ErrorCode.InvalidParams, `There is no tool ${named(name)}.`);
+      }
+    }
+    case "tools/list":
+      return { tools: await listTools(agent, call.audience) };
+    case "initialize":
+      return initialize(params, call);
+    case "ping":
+      return {};
+    default:
+      throw new RpcError(ErrorCode.MethodNotFound, `There is no method ${named(method)}.`);
+  }
+}

@@ -1,0 +1,36 @@
+import type { IncomingMessage } from "node:http";
+import { isObject, type JsonObject } from "../../contract/json.js";
+import type { Peer } from "./cluster.js";
+import { FORWARDED_HEADER } from "./forwarder.js";
+
+export interface PeerAnswer {
+  peer: Peer;
+  ok: boolean;
+  /** Empty when it didn't answer. */
+  body: JsonObject;
+}
+
+/** Puts an operator's call to every other replica, unless it came from one. */
+export function askPeers(
+  peers: Peer[],
+  request: IncomingMessage,
+  timeoutMs: number,
+  body?: object,
+): Promise<PeerAnswer[]> {
+  const ask = async (peer: Peer): Promise<PeerAnswer> => {
+    try {
+      const response = await fetch(`${peer.url}${request.url}`, {
+        method: request.method,
+        headers: { authorization: request.headers.authorization ?? "", [FORWARDED_HEADER]: "1" },
+        body: body && JSON.stringify(body),
+        redirect: "error",
+        signal: AbortSignal.timeout(timeoutMs),
+      });
+      const answer: unknown = await response.json();
+      return { peer, ok: response.ok, body: isObject(answer) ? answer : {} };
+    } catch {
+      return { peer, ok: false, body: {} };
+    }
+  };
+  return Promise.all(request.headers[FORWARDED_HEADER] ? [] : peers.map(ask));
+}

@@ -1,0 +1,128 @@
+import { within, type Clock } from "../../contract/clock.js";
+import { messageOf } from "../../contract/json.js";
+import { KeyedLock } from "../../contract/keyed-lock.js";
+import { UnreadableState } from "../../queue/restore.js";
+import type { Store } from "../../queue/store.js";
+import { Agent } from "../agent.js";
+import type { AgentConfig } from "../config/config.js";
+import type { Telemetry } from "../telemetry.js";
+import { Holding } from "./holding.js";
+
+const RETRY_REFUSED_MS = 5000;
+const RELEASE_MS = 1000;
+
+/** The agents that this process holds: taking them, letting them go, and reconfiguring them. */
+export class Holdings {
+  readonly serving = new Map<string, Holding>();
+  readonly #refusals = new Map<string, { reason: string; retryAtMs: number }>();
+  /** One change at a time per agent. */
+  readonly #changes = new KeyedLock();
+  #closed = false;
+
+  constructor(
+    public configs: AgentConfig[],
+    private readonly store: Store,
+    private readonly clock: Clock,
+    private readonly telemetry: Telemetry,
+  ) {}
+
+  /** Why the agent's state couldn't be restored, the last time we tried. */
+  refusalOf(agentId: string): string | undefined {
+    return this.#refusals.get(agentId)?.reason;
+  }
+
+  isChanging(agentId: string): boolean {
+    return this.#changes.pending(agentId) !== undefined;
+  }
+
+  mayTry(agentId: string): boolean {
+    return (this.#refusals.get(agentId)?.retryAtMs ?? 0) <= this.clock.monotonicMs();
+  }
+
+  /** Takes the lease and reads the agent's state, starting nothing. Undefined if the lease can't be had. */
+  async restore(config: AgentConfig): Promise<Agent | undefined> {
+    const trace = this.telemetry.traceFor(config.id);
+    const leased = await this.store.acquire(config.id, trace);
+    if (!leased) return undefined;
+    try {
+      return await Agent.restore(config, leased.store, leased.jobs, this.clock, trace);
+    } catch (error) {
+      await within(this.clock, RELEASE_MS, leased.store.release());
+      leased.store.close();
+      throw error;
+    }
+  }
+
+  async serve(agent: Agent): Promise<void> {
+    const { agentId, store } = agent.context;
+    if (this.#closed || store.deposed) return agent.stop();
+    const holding = new Holding(agent);
+    this.#refusals.delete(agentId);
+    this.serving.set(agentId, holding);
+    store.once("deposed", () => void this.#end(agentId, holding, () => agent.stop()));
+    agent.start();
+  }
+
+  /** A takeover: state that can't be read refuses this agent alone. */
+  take(agentId: string): Promise<void> {
+    return this.#changes.run(agentId, async () => {
+      const config = this.configs.find(({ id }) => id === agentId);
+      if (!config || this.#closed || this.serving.has(agentId)) return;
+      try {
+        const agent = await this.restore(config);
+        if (agent) await this.serve(agent);
+      } catch (error) {
+        this.#refuse(agentId, error);
+      }
+    });
+  }
+
+  letGo(agentId: string): Promise<void> {
+    const holding = this.serving.get(agentId);
+    return this.#end(agentId, holding, async () => holding?.drain());
+  }
+
+  async reconfigure(configs: AgentConfig[]): Promise<void> {
+    const earlier = this.configs;
+    this.configs = configs;
+    this.#refusals.clear();
+    const change = (config: AgentConfig, work: (agent: Agent) => Promise<void>) =>
+      this.#changes.run(config.id, async () => {
+        const holding = this.serving.get(config.id);
+        if (holding) await work(holding.agent);
+      });
+    const removed = earlier.filter(({ id }) => !configs.some((config) => config.id === id));
+    await Promise.all([
+      ...removed.map(({ id }) => this.#changes.run(id, async () => {}).then(() => this.letGo(id))),
+      ...configs.map((config) => change(config, (agent) => agent.dropServers(config))),
+    ]);
+    await Promise.all(
+      configs.map((config) =>
+        change(config, (agent) => agent.takeOn(config)).catch((error: unknown) => {
+          this.#refuse(config.id, error);
+          return this.letGo(config.id);
+        }),
+      ),
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.all(this.configs.map(({ id }) => this.letGo(id)));
+  }
+
+  /** New calls stop reaching the agent at once, even while another change is under way. */
+  #end(agentId: string, holding: Holding | undefined, stop: () => Promise<void>): Promise<void> {
+    const serving = holding !== undefined && this.serving.get(agentId) === holding;
+    if (serving) this.serving.delete(agentId);
+    return this.#changes.run(agentId, serving ? stop : async () => {});
+  }
+
+  #refuse(agentId: string, error: unknown): void {
+    const reason = messageOf(error);
+    if (reason !== this.refusalOf(agentId))
+      this.telemetry.traceFor(agentId)({ type: "agent:refused", reason });
+    const waitMs = error instanceof UnreadableState && error.passing ? 0 : RETRY_REFUSED_MS;
+    this.#refusals.set(agentId, { reason, retryAtMs: this.clock.monotonicMs() + waitMs });
+  }
+}

@@ -1,0 +1,43 @@
+import { z } from "zod";
+import { REACHES } from "../../contract/reach.js";
+import type { Agent } from "../agent.js";
+
+export const reachCounts = z.record(z.enum(REACHES), z.int());
+
+export const agentReport = z.object({
+  id: z.string(),
+  quiesced: z.boolean(),
+  servers: reachCounts,
+  degraded: z.boolean(),
+  inboxLag: z.int(),
+  outboxDepth: z.int(),
+});
+export type AgentReport = z.infer<typeof agentReport>;
+
+const replicaReport = z.object({ url: z.string(), agents: z.array(agentReport) });
+
+/** What a replica tells the others, through the store. */
+export type ReplicaReport = z.infer<typeof replicaReport>;
+
+export function readReport(text: string): ReplicaReport | undefined {
+  try {
+    return replicaReport.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+export const noServers = (): AgentReport["servers"] => ({ up: 0, connecting: 0, down: 0, gone: 0 });
+
+export function reportOn({ context, servers, channels, inbox, speech }: Agent): AgentReport {
+  const counts = noServers();
+  let degraded = inbox.nearlyFull;
+  const { quiesced } = context.mode;
+  for (const { id, status } of servers.links) {
+    counts[status.reach]++;
+    degraded ||= status.reach !== "up" && !status.disconnected;
+    degraded ||= !quiesced && channels.server(id)?.drift.lasting === true;
+  }
+  const { agentId: id } = context;
+  return { id, quiesced, servers: counts, degraded, inboxLag: inbox.lag, outboxDepth: speech.outboxDepth };
+}

@@ -1,0 +1,67 @@
+import { systemClock as clock, within } from "../contract/clock.js";
+import { Store } from "../queue/store.js";
+import type { Environment } from "./config/environment.js";
+import { loadConfig } from "./config/load.js";
+import { Gateway } from "./gateway.js";
+import { HttpFront } from "./http/front.js";
+import { startMetrics } from "./metrics.js";
+import { Telemetry } from "./telemetry.js";
+import { resolveTokens, type Tokens } from "./tokens.js";
+
+// Orchestrators kill at 10 s.
+const EXIT_WITHIN_MS = 9500;
+const LAST_ANSWERS_MS = 300;
+
+export interface ServeOptions {
+  configPath: string;
+  environment: Environment;
+}
+
+/** Runs the gateway until a signal ends the process. Resolves once calls are served; throws a Refusal. */
+export async function serve({
+  configPath,
+  environment,
+}: ServeOptions): Promise<{ url: string; tokens: Tokens }> {
+  const config = loadConfig(configPath);
+  const telemetry = await Telemetry.create(environment.logLevel, clock);
+  const trace = telemetry.traceFor();
+  const front = new HttpFront(environment);
+  let store: Store | undefined;
+  let gateway: Gateway | undefined;
+
+  const close = async () => {
+    await gateway?.stop();
+    await within(clock, LAST_ANSWERS_MS, front.close());
+    await store?.close();
+  };
+  let stopping = false;
+  for (const signal of ["SIGTERM", "SIGINT"]) {
+    process.on(signal, () => {
+      if (stopping) return;
+      stopping = true;
+      trace({ type: "gateway:stopping", signal });
+      void within(clock, EXIT_WITHIN_MS, close()).finally(() => process.exit(0));
+    });
+  }
+  // A refused reload has traced its reason.
+  process.on("SIGHUP", () => void gateway?.reload().catch(() => {}));
+
+  try {
+    const { url, advertisedUrl } = await front.listen();
+    trace({ type: "gateway:listening", url });
+    store = await Store.open(
+      { ...environment, durability: config.durability, leaseMs: config.leaseMs },
+      clock,
+      trace,
+    );
+    const tokens = await resolveTokens(config, store);
+    gateway = new Gateway({ configPath, config, tokens, url: advertisedUrl, store, clock, telemetry });
+    startMetrics(gateway);
+    front.serve(gateway);
+    await gateway.start();
+    return { url, tokens };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

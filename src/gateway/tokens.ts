@@ -1,0 +1,54 @@
+import { systemClock } from "../contract/clock.js";
+import { Store } from "../queue/store.js";
+import type { Config } from "./config/config.js";
+import type { Environment } from "./config/environment.js";
+
+const OPERATOR = "operator";
+const ownerOf = (agentId: string) => `agent:${agentId}`;
+
+export interface Tokens {
+  operator: string[];
+  agents: Map<string, string[]>;
+}
+
+export type Bearer = { role: "operator" | "metrics" } | { role: "agent"; agentId: string };
+
+function ownersWithoutTokens({ agents, operatorTokens }: Config): string[] {
+  const owners = agents.filter(({ tokens }) => !tokens).map(({ id }) => ownerOf(id));
+  return operatorTokens ? owners : [...owners, OPERATOR];
+}
+
+function withGenerated({ agents, operatorTokens }: Config, generated: Map<string, string>): Tokens {
+  const generatedFor = (owner: string) => [generated.get(owner) ?? []].flat();
+  return {
+    operator: operatorTokens ?? generatedFor(OPERATOR),
+    agents: new Map(agents.map(({ id, tokens }) => [id, tokens ?? generatedFor(ownerOf(id))])),
+  };
+}
+
+/** The config's tokens, with a stored one for each that it leaves out. */
+export async function resolveTokens(config: Config, store: Store): Promise<Tokens> {
+  return withGenerated(config, await store.generatedTokens(ownersWithoutTokens(config)));
+}
+
+/** For a command, whether or not the gateway is running. */
+export async function readTokens(config: Config, environment: Environment): Promise<Tokens> {
+  if (ownersWithoutTokens(config).length === 0) return withGenerated(config, new Map());
+  const options = { ...environment, durability: "relaxed", leaseMs: config.leaseMs, visitor: true } as const;
+  const store = await Store.open(options, systemClock, () => {});
+  try {
+    return await resolveTokens(config, store);
+  } finally {
+    await store.close();
+  }
+}
+
+/** A lookup compares characters only after a seeded hash has matched, so its timing gives no prefix away. */
+export function bearersOf({ operator, agents }: Tokens, metricsTokens: string[]): Map<string, Bearer> {
+  const bearers = new Map<string, Bearer>();
+  for (const token of operator) bearers.set(token, { role: "operator" });
+  for (const token of metricsTokens) bearers.set(token, { role: "metrics" });
+  for (const [agentId, tokens] of agents)
+    for (const token of tokens) bearers.set(token, { role: "agent", agentId });
+  return bearers;
+}

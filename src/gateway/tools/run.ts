@@ -1,0 +1,57 @@
+import { messageOf, type JsonObject } from "../../contract/json.js";
+import type { Outcome } from "../../contract/outcome.js";
+import { outcomeOf, type Finding } from "../../contract/wording.js";
+import { StoreUnavailable } from "../../queue/agent-store.js";
+import type { Agent } from "../agent.js";
+import { describeIssues, withoutNulls } from "../arguments.js";
+import { ownTool, type PreparedTool } from "./table.js";
+import type { Call } from "./tool.js";
+
+const NUMERAL = /^\s*-?\d+(\.\d+)?\s*$/;
+
+export class UnknownTool extends Error {}
+
+/** The one place where a tool's end is worded and traced. */
+export async function answerWith(agent: Agent, tool: string, work: () => Promise<Finding>): Promise<Outcome> {
+  const { clock, trace } = agent.context;
+  const startedMs = clock.monotonicMs();
+  const tookMs = () => Math.round((clock.monotonicMs() - startedMs) * 100) / 100;
+  let outcome: Outcome;
+  try {
+    outcome = outcomeOf(await work());
+  } catch (error) {
+    if (!(error instanceof StoreUnavailable)) {
+      if (!(error instanceof UnknownTool))
+        trace({ type: "tool:failed", tool, error: messageOf(error), tookMs: tookMs() });
+      throw error;
+    }
+    outcome = outcomeOf({ kind: "not-read" });
+  }
+  const { ok, code, effect } = outcome;
+  // A tool's own error may quote what it was given.
+  const text = ok || code === "tool-error" ? undefined : outcome.text;
+  trace({ type: "tool:completed", tool, code, effect, isError: !ok, tookMs: tookMs(), text });
+  return outcome;
+}
+
+/** Runs one of our tools or a server's, for REST and MCP alike. Throws UnknownTool. */
+export function runTool(agent: Agent, name: string, args: JsonObject, call: Call): Promise<Outcome> {
+  return answerWith(agent, name, async () => {
+    const own = ownTool(name, call.audience);
+    if (own) return runOwn(agent, own, args, call);
+    const finding = call.audience === "agent" ? await agent.relay.callTool(name, args, call) : undefined;
+    if (!finding) throw new UnknownTool();
+    return finding;
+  });
+}
+
+function runOwn(agent: Agent, { tool, numeric }: PreparedTool, args: JsonObject, call: Call) {
+  const given = withoutNulls(args);
+  for (const name of numeric) {
+    const value = given[name];
+    if (typeof value === "string" && NUMERAL.test(value)) given[name] = Number(value);
+  }
+  const parsed = tool.input.safeParse(given, { reportInput: true });
+  if (parsed.success) return tool.run(agent, parsed.data, call);
+  return { kind: "invalid-arguments", problem: describeIssues(parsed.error) } as const;
+}
