@@ -18,7 +18,7 @@ export const GENERAL_WORDING = {
         : "This host couldn't confirm that it saved the change, so it may or may not hold. Making the same call later is safe.",
     ),
 
-  "not-read": (_: object) =>
+  "not-read": (_nothing: object) =>
     outcome(
       "store-refused",
       "none",
