@@ -1,0 +1,46 @@
+import type { Obstacle } from "../contract/obstacle.js";
+import type { CallObstacle } from "../contract/wording/relay.js";
+import { reachObstacle } from "../reach/hindrance.js";
+import type { Answer, Link, Reply } from "../reach/link.js";
+import { RPC } from "../reach/rpc-error.js";
+
+/** Errors that come before any work. Not `invalidParams`: the MCP SDK also gives it to a bad result. */
+const BEFORE_ANY_WORK = new Set<number>([
+  RPC.methodNotFound,
+  RPC.invalidRequest,
+  RPC.featureSetOff,
+  RPC.capabilityDenied,
+  RPC.featureSetUnknown,
+  RPC.checkpointUnknown,
+]);
+
+/** What it means for the caller that a request with an effect got no result. */
+export function obstacleOf(
+  reply: Exclude<Reply, Answer & { kind: "result" }>,
+  link: Link,
+  nowMs: number,
+): CallObstacle {
+  switch (reply.kind) {
+    case "error":
+      if (BEFORE_ANY_WORK.has(reply.code)) return { code: "server-refused", words: reply.message };
+      return { code: "failed", words: reply.message, badArguments: reply.code === RPC.invalidParams };
+    case "no-answer":
+      return reply.why === "unreadable" ? { code: "unreadable" } : { code: "unconfirmed", why: reply.why };
+    case "not-sent": {
+      const lost: Obstacle = reachObstacle(link, nowMs) ?? { code: "server-connecting" };
+      const obstacles = {
+        "link-lost": lost,
+        "may-not-act": { code: "store-refused" },
+        cancelled: { code: "cancelled" },
+        unwritable: { code: "busy" },
+      } as const;
+      return obstacles[reply.why];
+    }
+  }
+}
+
+/** For a trace: free of the server's words. */
+export function failureOf(reply: Reply): string {
+  if (reply.kind === "result") return "a result of the wrong shape";
+  return reply.kind === "error" ? `error ${reply.code}` : `${reply.kind}: ${reply.why}`;
+}

@@ -1,0 +1,138 @@
+import { within } from "../../contract/clock.js";
+import { isObject, type JsonObject } from "../../contract/json.js";
+import { KeyedLock } from "../../contract/keyed-lock.js";
+import type { Finding } from "../../contract/wording.js";
+import { named } from "../../contract/wording/phrases.js";
+import type { CallObstacle, StateFault } from "../../contract/wording/relay.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import { hindrance } from "../../reach/hindrance.js";
+import type { Link, Reply } from "../../reach/link.js";
+import { RPC, RpcError } from "../../reach/rpc-error.js";
+import { obstacleOf } from "../replies.js";
+import type { Checkpoint, Checkpoints } from "./checkpoints.js";
+
+const SAVE_WAIT_MS = 5000;
+const UNNAMED = "";
+
+const succeeded = (reply: Reply) =>
+  reply.kind === "result" && isObject(reply.result) && reply.result.success === true;
+
+/** The exchange of state with one server (MCPL §8): with its tool calls, at its own request, and rollback. */
+export class ServerState {
+  readonly #lock = new KeyedLock();
+
+  constructor(
+    private readonly context: AgentContext,
+    private readonly link: Link,
+    readonly checkpoints: Checkpoints,
+  ) {
+    link.handle("state/update", { namesFeatureSet: true, handle: (params) => this.#update(params) });
+    link.handle("state/get", {
+      namesFeatureSet: true,
+      handle: (params) => {
+        const head = this.#head(this.#featureSetIn(params));
+        return { checkpoint: head?.checkpoint ?? null, data: head?.data ?? null };
+      },
+    });
+  }
+
+  /** The feature set whose state goes with a tool that names none. */
+  get usualFeatureSet(): string {
+    const { heads } = this.checkpoints;
+    return heads.size === 1 ? (heads.keys().next().value ?? UNNAMED) : UNNAMED;
+  }
+
+  isHostManaged(featureSet: string): boolean {
+    return this.#head(featureSet)?.data !== undefined;
+  }
+
+  /** Adds what the server needs to carry on from its last checkpoint. */
+  addTo(params: JsonObject, featureSet: string): JsonObject {
+    const head = this.#head(featureSet);
+    if (!head) return params;
+    return { ...params, checkpoint: head.checkpoint, state: head.data };
+  }
+
+  /** Two calls that start from one state would each lose the other's change. */
+  inTurn<T>(featureSet: string, work: () => Promise<T>): Promise<T> {
+    return this.#lock.run(featureSet, work);
+  }
+
+  /** Stores the state of a tool's result. */
+  async keep(featureSet: string, state: JsonObject): Promise<StateFault | undefined> {
+    const recorded = this.checkpoints.record(this.#featureSetIn(state, featureSet), state);
+    if ("problem" in recorded) return { kind: "rejected", problem: recorded.problem };
+    return (await this.#soon(recorded.saved)) ? undefined : { kind: "unsaved" };
+  }
+
+  /** Runs `work` unless the feature set has moved on by the time it is called: for late answers. */
+  unlessMovedOn<T>(featureSet: string, work: (answer: T) => void): (answer: T) => void {
+    const head = this.#head(featureSet);
+    return (answer) => {
+      if (this.#head(featureSet) === head) work(answer);
+    };
+  }
+
+  /** On chat servers this deletes real posts, so nothing but a caller's request leads here. */
+  async rollBack(checkpoint: string, featureSet: string | undefined): Promise<Finding> {
+    const candidates = this.checkpoints
+      .named(checkpoint)
+      .filter((record) => featureSet === undefined || [featureSet, UNNAMED].includes(record.featureSet));
+    const target = candidates.find((record) => record.featureSet === featureSet) ?? candidates[0];
+    if (!target) {
+      const problem = `this host has no checkpoint ${named(checkpoint)} of server ${named(this.link.id)}`;
+      return { kind: "invalid-arguments", problem };
+    }
+    const owner = featureSet ?? (candidates.length === 1 ? target.featureSet : UNNAMED);
+    if (owner === UNNAMED) {
+      const problem = `say which featureSet checkpoint ${named(checkpoint)} belongs to`;
+      return { kind: "invalid-arguments", problem };
+    }
+    return this.inTurn(target.featureSet, () => this.#askRollback(target, owner));
+  }
+
+  async #askRollback(target: Checkpoint, featureSet: string): Promise<Finding> {
+    const { context, link } = this;
+    const about = { serverId: link.id, checkpoint: target.checkpoint };
+    const hindered = (obstacle: CallObstacle): Finding => ({ kind: "rollback-hindered", ...about, obstacle });
+    const move = () => {
+      context.trace({ type: "state:rolled-back", ...about });
+      return this.checkpoints.moveTo(target);
+    };
+
+    const obstacle = hindrance(context, link, "tools");
+    if (obstacle) return hindered(obstacle);
+    const reply = await link.connection!.request(
+      "state/rollback",
+      { featureSet, checkpoint: target.checkpoint },
+      { onLate: this.unlessMovedOn(target.featureSet, (late) => succeeded(late) && void move()) },
+    );
+    if (reply.kind !== "result") return hindered(obstacleOf(reply, link, context.clock.nowMs()));
+    if (succeeded(reply)) return { kind: "rolled-back", ...about, saved: await this.#soon(move()) };
+    const { success, reason }: JsonObject = isObject(reply.result) ? reply.result : {};
+    const words = typeof reason === "string" ? reason : undefined;
+    return hindered(success === false ? { code: "server-refused", words } : { code: "unreadable" });
+  }
+
+  async #update(params: JsonObject): Promise<JsonObject> {
+    const recorded = this.checkpoints.record(this.#featureSetIn(params), params);
+    if ("problem" in recorded) return { accepted: false, reason: `Not kept: ${recorded.problem}.` };
+    if (await recorded.saved) return { accepted: true };
+    throw new RpcError(RPC.unavailable, "The host is stopping, and the state may not have been stored", {
+      refusal: "unavailable",
+      retryable: true,
+    });
+  }
+
+  #head(featureSet: string): Checkpoint | undefined {
+    return this.checkpoints.heads.get(featureSet);
+  }
+
+  #featureSetIn({ featureSet }: JsonObject, otherwise = this.usualFeatureSet): string {
+    return typeof featureSet === "string" ? featureSet : otherwise;
+  }
+
+  async #soon(saved: Promise<boolean>): Promise<boolean> {
+    return (await within(this.context.clock, SAVE_WAIT_MS, saved)) ?? false;
+  }
+}

@@ -1,0 +1,86 @@
+import type { ContentBlock } from "../../contract/events.js";
+import { isObject, type JsonObject } from "../../contract/json.js";
+import type { Finding } from "../../contract/wording.js";
+import type { CallObstacle } from "../../contract/wording/relay.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import { hindrance } from "../../reach/hindrance.js";
+import type { Answer, Link } from "../../reach/link.js";
+import { obstacleOf } from "../replies.js";
+import type { ServerState } from "../state/server-state.js";
+import type { Entry, ToolCatalogue } from "./catalogue.js";
+import { blocksOf, toolResult } from "./result.js";
+
+export type Spill = (content: ContentBlock[]) => ContentBlock[] | Promise<ContentBlock[]>;
+
+export interface Caller {
+  readonly signal: AbortSignal;
+}
+
+function stateIn(result: unknown): JsonObject | undefined {
+  const state = isObject(result) ? result.state : undefined;
+  return isObject(state) && "checkpoint" in state ? state : undefined;
+}
+
+/** Calls one server's tools. A call without state touches nothing but the link. */
+export class ToolCaller {
+  constructor(
+    private readonly context: AgentContext,
+    private readonly link: Link,
+    private readonly catalogue: ToolCatalogue,
+    private readonly state: ServerState,
+    private readonly spill: Spill,
+  ) {}
+
+  /** Undefined when the server has no such tool. */
+  call(name: string, args: JsonObject, caller: Caller): Promise<Finding | undefined> {
+    const tool = this.catalogue.get(name);
+    if (!tool) return this.#callUnlisted(name, args, caller);
+    const featureSet = tool.featureSet ?? this.state.usualFeatureSet;
+    if (!this.state.isHostManaged(featureSet)) return this.#send(name, tool, featureSet, args, caller);
+
+    const { clock } = this.context;
+    const deadlineMs = clock.monotonicMs() + this.link.settings.requestTimeoutMs;
+    return this.state.inTurn(featureSet, async () => {
+      if (clock.monotonicMs() >= deadlineMs) return this.#hindered(name, { code: "busy" });
+      const now = this.catalogue.get(name);
+      return now && this.#send(name, now, featureSet, args, caller);
+    });
+  }
+
+  async #callUnlisted(name: string, args: JsonObject, caller: Caller): Promise<Finding | undefined> {
+    await this.catalogue.settled();
+    if (this.catalogue.get(name)) return this.call(name, args, caller);
+    if (this.catalogue.current) return undefined;
+    return this.#hindered(name, hindrance(this.context, this.link, "tools") ?? { code: "tools-unlisted" });
+  }
+
+  async #send(name: string, tool: Entry, featureSet: string, args: JsonObject, caller: Caller): Promise<Finding> {
+    const { context, link, state } = this;
+    const obstacle: CallObstacle | undefined = tool.allowed ? hindrance(context, link, "tools") : { code: "not-permitted" };
+    if (obstacle) return this.#hindered(name, obstacle);
+
+    const params = state.addTo({ name: tool.definition.name, arguments: args }, featureSet);
+    const onLate = state.unlessMovedOn(featureSet, (late: Answer) => this.#keepLate(featureSet, late));
+    const reply = await link.connection!.request("tools/call", params, { signal: caller.signal, onLate });
+    if (reply.kind !== "not-sent") context.usage.add(link.id, "toolCalls", 1);
+    if (reply.kind !== "result") return this.#hindered(name, obstacleOf(reply, link, context.clock.nowMs()));
+    if (!isObject(reply.result)) return this.#hindered(name, { code: "unreadable" });
+
+    const { result } = reply;
+    const returned = stateIn(result);
+    const fault = returned && (await state.keep(featureSet, returned));
+    const spilled = this.spill(blocksOf(result.content));
+    const shown = toolResult(result, Array.isArray(spilled) ? spilled : await spilled);
+    if (fault) return { kind: "tool-ran-without-state", serverId: link.id, tool: name, result: shown, fault };
+    return { kind: "tool-ran", serverId: link.id, result: shown };
+  }
+
+  #keepLate(featureSet: string, late: Answer): void {
+    const returned = late.kind === "result" && stateIn(late.result);
+    if (returned) void this.state.keep(featureSet, returned);
+  }
+
+  #hindered(tool: string, obstacle: CallObstacle): Finding {
+    return { kind: "tool-hindered", serverId: this.link.id, tool, obstacle };
+  }
+}

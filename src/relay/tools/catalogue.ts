@@ -1,0 +1,165 @@
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import { sleep, within } from "../../contract/clock.js";
+import { globMatcher } from "../../contract/globs.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import { serverKey } from "../../queue/keys.js";
+import type { Table } from "../../queue/table.js";
+import { capabilitiesMatching } from "../../reach/capabilities.js";
+import type { Connection, Link } from "../../reach/link.js";
+import { serverTool, type ServerTool } from "./definition.js";
+import { fetchList } from "./fetch-list.js";
+import { prefixOf, publicName } from "./names.js";
+
+const ENTRY = "list";
+const FIRST_LIST_WAIT_MS = 5000;
+const REFRESH_WAIT_MS = 1000;
+/** Keeps a server that announces a change with every listing from spinning us. */
+const REFRESH_GAP_MS = 200;
+const FIRST_RETRY_MS = 500;
+const LONGEST_RETRY_MS = 30_000;
+
+export type ListedTool = ServerTool["definition"];
+
+export interface Entry extends ServerTool {
+  /** By the operator's globs. */
+  allowed: boolean;
+}
+
+/** One server's tools as it last listed them, kept through reconnects and restarts. */
+export class ToolCatalogue {
+  readonly prefix: string;
+  #entries = new Map<string, Entry>();
+  /** The connection that the stored list came from. */
+  #listedOn?: Connection;
+  #stale = false;
+  #refreshing = false;
+  #refreshed?: Promise<void>;
+  #firstList?: Promise<void>;
+  #endFirstWait = () => {};
+  #failures = 0;
+  #cancelRetry = () => {};
+
+  static async restore(context: AgentContext, link: Link): Promise<ToolCatalogue> {
+    const table = await context.store.table({
+      name: "tool list",
+      key: serverKey(link.id, "tools"),
+      schema: z.array(serverTool),
+      loses: "the server's tools until it next lists them",
+    });
+    return new ToolCatalogue(context, link, table);
+  }
+
+  private constructor(
+    private readonly context: AgentContext,
+    private readonly link: Link,
+    private readonly table: Table<ServerTool[]>,
+  ) {
+    this.prefix = prefixOf(link.id);
+    this.#index();
+    if (!table.get(ENTRY)) {
+      const listed = new Promise<void>((resolve) => (this.#endFirstWait = resolve));
+      this.#firstList = within(context.clock, FIRST_LIST_WAIT_MS, listed);
+    }
+    link.on("up", () => this.#refresh());
+    // Portal lists nothing before its policy, and others list by feature set.
+    link.on("grant", () => this.#refresh());
+    link.on("settings", () => this.#index());
+    link.on("reach", ({ reach }) => (reach === "down" || reach === "gone") && this.stop());
+    link.handle("notifications/tools/list_changed", { handle: () => this.#refresh() });
+  }
+
+  /** Whether the present connection has listed its tools. */
+  get current(): boolean {
+    return this.#listedOn !== undefined && this.#listedOn === this.link.connection;
+  }
+
+  get(name: string): Entry | undefined {
+    return this.#entries.get(name);
+  }
+
+  /** Waits briefly for a list that is on its way. A server that hangs uses up that wait only once. */
+  async settled(): Promise<void> {
+    await Promise.all([this.#firstList, this.#refreshed]);
+  }
+
+  list(): ListedTool[] {
+    if (!this.#granted()) return [];
+    return [...this.#entries]
+      .filter(([, { allowed }]) => allowed)
+      .map(([name, { definition }]) => ({ ...definition, name }));
+  }
+
+  /** Ends the waits and retries of the connection that was. */
+  stop(): void {
+    this.#cancelRetry();
+    this.#endFirstWait();
+  }
+
+  /** Between connections the grant is empty in passing, so the operator's settings speak for it. */
+  #granted(): boolean {
+    const { connection, settings } = this.link;
+    if (connection) return connection.grant.has("tools");
+    return !settings.grant || capabilitiesMatching(settings.grant).includes("tools");
+  }
+
+  #index(): void {
+    const { allow, deny } = this.link.settings.tools;
+    const [allows, denies] = [globMatcher(allow), globMatcher(deny)];
+    this.#entries = new Map(
+      this.table.get(ENTRY)?.map((tool) => {
+        const { name } = tool.definition;
+        const shown = publicName(this.prefix, name);
+        // A denial written with the name that the agent sees must not pass in silence.
+        return [shown, { ...tool, allowed: (allows(name) || allow.includes(shown)) && !denies(name) && !denies(shown) }];
+      }),
+    );
+  }
+
+  #refresh(): void {
+    this.#stale = true;
+    this.#cancelRetry();
+    if (this.#refreshing) return;
+    this.#refreshing = true;
+    this.#refreshed = within(this.context.clock, REFRESH_WAIT_MS, this.#fetchWhileStale());
+  }
+
+  async #fetchWhileStale(): Promise<void> {
+    while (this.#stale && this.link.connection) {
+      this.#stale = false;
+      await this.#fetch(this.link.connection);
+      this.#endFirstWait();
+      if (this.#stale) await sleep(this.context.clock, REFRESH_GAP_MS);
+    }
+    this.#refreshing = false;
+  }
+
+  async #fetch(connection: Connection): Promise<void> {
+    if (!connection.advertised.has("tools")) this.#keep([], connection);
+    if (!connection.grant.has("tools")) return;
+    const listing = await fetchList(connection);
+    if (connection !== this.link.connection) return;
+    const { clock, trace } = this.context;
+    const serverId = this.link.id;
+    if (listing.kind === "failed") {
+      if (this.#failures === 0) trace({ type: "tools:list-failed", serverId, reason: listing.reason });
+      const delayMs = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS);
+      if (!this.#stale) this.#cancelRetry = clock.after(delayMs, () => this.#refresh());
+      return;
+    }
+    const { tools, leftOut, cut } = listing;
+    if (this.#keep(tools, connection)) trace({ type: "tools:listed", serverId, tools: tools.length, leftOut });
+    if (cut) trace({ type: "tools:list-cut", serverId, tools: tools.length });
+  }
+
+  /** True when the list changed. */
+  #keep(tools: ServerTool[], connection: Connection): boolean {
+    this.#listedOn = connection;
+    this.#failures = 0;
+    if (isDeepStrictEqual(tools, this.table.get(ENTRY))) return false;
+    this.table.setSoon(ENTRY, tools);
+    void this.context.store.flush();
+    this.#index();
+    return true;
+  }
+}

@@ -1,0 +1,77 @@
+import { ToolSchema } from "@modelcontextprotocol/sdk/types.js";
+import { Ajv } from "ajv";
+import { z } from "zod";
+import { isObject, type JsonObject } from "../../contract/json.js";
+
+export const serverTool = z.object({
+  /** Under the server's own name, and in a shape that MCP clients accept. */
+  definition: z.looseObject({ name: z.string(), inputSchema: z.looseObject({}) }),
+  featureSet: z.string().optional(),
+});
+export type ServerTool = z.infer<typeof serverTool>;
+
+const OPTIONAL_FIELDS = ["title", "description", "icons", "annotations", "execution", "_meta"] as const;
+
+const REFUSAL_SCHEMA = {
+  description: "The gateway's answer when it has no result from the server.",
+  properties: { ok: { const: false } },
+  required: ["ok", "code", "effect", "next", "text"],
+};
+
+/**
+ * Reads the tools of one listing; undefined for one that can't be called. SDK clients reject a whole
+ * list over one bad field, so what can be mended is, and a bad optional field is left out.
+ */
+export function toolReader(): (listed: unknown) => ServerTool | undefined {
+  let ajv: Ajv | undefined;
+  const compiles = (schema: JsonObject) => {
+    ajv ??= new Ajv({ strict: false, validateSchema: false, meta: false, logger: false });
+    try {
+      return Boolean(ajv.compile(schema));
+    } catch {
+      return false;
+    }
+  };
+
+  return (listed) => {
+    if (!isObject(listed) || typeof listed.name !== "string" || listed.name === "") return undefined;
+    const inputSchema = mendedInput(listed.inputSchema ?? {});
+    if (!inputSchema) return undefined;
+    const definition: ServerTool["definition"] = { name: listed.name, inputSchema };
+    for (const field of OPTIONAL_FIELDS) {
+      const value = listed[field];
+      if (value !== undefined && ToolSchema.shape[field].safeParse(value).success) definition[field] = value;
+    }
+    const outputSchema = isObject(listed.outputSchema) && orRefusal(listed.outputSchema);
+    if (outputSchema && compiles(outputSchema)) definition.outputSchema = outputSchema;
+    const featureSet = listed.featureSet ?? (isObject(listed._meta) ? listed._meta.featureSet : undefined);
+    return typeof featureSet === "string" ? { definition, featureSet } : { definition };
+  };
+}
+
+function mendedInput(schema: unknown): JsonObject | undefined {
+  if (!isObject(schema)) return undefined;
+  const { type, properties, required, ...rest } = schema;
+  if (![type ?? "object"].flat().includes("object")) return undefined;
+  const mended: JsonObject = { type: "object", ...rest };
+  if (isObject(properties)) {
+    mended.properties = Object.fromEntries(
+      Object.entries(properties).map(([name, property]) => [name, asObjectSchema(property)]),
+    );
+  }
+  if (Array.isArray(required)) mended.required = required.filter((name) => typeof name === "string");
+  return mended;
+}
+
+function asObjectSchema(schema: unknown): JsonObject {
+  if (isObject(schema)) return schema;
+  return schema === false ? { not: {} } : {};
+}
+
+/** SDK clients check `structuredContent` against this even on an error, and there it is our Outcome. */
+function orRefusal({ $schema, $id: _, ...schema }: JsonObject): JsonObject {
+  const moved: unknown = JSON.parse(JSON.stringify(schema), (key, value: unknown) =>
+    key === "$ref" && typeof value === "string" ? value.replace(/^#(?=\/|$)/, "#/anyOf/0") : value,
+  );
+  return { ...(typeof $schema === "string" && { $schema }), type: "object", anyOf: [moved, REFUSAL_SCHEMA] };
+}
