@@ -17,7 +17,8 @@ export type CallObstacle =
 /** Why the state that came with a result isn't safely kept. `problem` is a clause. */
 export type StateFault = { kind: "rejected"; problem: string } | { kind: "unsaved" };
 
-export type InferenceEnd = "answered" | "timed-out" | "cancelled" | "link-lost" | "not-permitted" | "forgotten";
+export type InferenceEnd =
+  "answered" | "timed-out" | "cancelled" | "link-lost" | "not-permitted" | "forgotten";
 
 function explain(obstacle: CallObstacle, serverId: string, act: string): [Code, Effect, Next, string] {
   const server = `server ${named(serverId)}`;
@@ -48,7 +49,13 @@ function hindered(
 ): Outcome {
   const [code, effect, next, cause] = explain(obstacle, data.serverId, act);
   const text = sentences(`${effect === "none" ? lead.none : lead.unknown}: ${cause}.`, ADVICE[next]);
-  return outcome(code, effect, next, text, obstacle.code === "server-down" ? { ...data, ...retryData(obstacle) } : data);
+  return outcome(
+    code,
+    effect,
+    next,
+    text,
+    obstacle.code === "server-down" ? { ...data, ...retryData(obstacle) } : data,
+  );
 }
 
 const stateFaultClause = (fault: StateFault) =>
@@ -64,15 +71,15 @@ const ENDED: Record<Exclude<InferenceEnd, "answered">, [Code, string]> = {
   forgotten: ["expired", "is no longer waiting, because its request was answered earlier or has lapsed"],
 };
 
-interface ToolCall {
+type ToolCall = {
   serverId: string;
   tool: string;
-}
+};
 
-interface Rollback {
+type Rollback = {
   serverId: string;
   checkpoint: string;
-}
+};
 
 export const RELAY_WORDING = {
   "tool-ran": ({ serverId, result }: { serverId: string; result: JsonObject }) =>
@@ -107,7 +114,13 @@ export const RELAY_WORDING = {
     const data = { serverId, checkpoint };
     return saved
       ? outcome("done", "done", "none", `${done}.`, data)
-      : outcome("partial", "unknown", "check-first", `${done}, but ${stateFaultClause({ kind: "unsaved" })}.`, data);
+      : outcome(
+          "partial",
+          "unknown",
+          "check-first",
+          `${done}, but ${stateFaultClause({ kind: "unsaved" })}.`,
+          data,
+        );
   },
 
   "rollback-hindered": ({ serverId, checkpoint, obstacle }: Rollback & { obstacle: CallObstacle }) =>
@@ -140,7 +153,12 @@ export const RELAY_WORDING = {
     ),
 
   "inference-hindered": ({ serverId, obstacle }: { serverId: string; obstacle: CallObstacle }) =>
-    hindered(obstacle, "answer", { none: "Nothing was sent", unknown: "It may have been sent" }, { serverId }),
+    hindered(
+      obstacle,
+      "answer",
+      { none: "Nothing was sent", unknown: "It may have been sent" },
+      { serverId },
+    ),
 
   "inference-over": ({ serverId, end }: { serverId: string; end: InferenceEnd }) => {
     const [code, why]: [Code, string] =

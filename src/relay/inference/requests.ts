@@ -30,10 +30,13 @@ interface Waiting {
 
 const unavailable = (message: string) =>
   new RpcError(RPC.unavailable, message, { refusal: "unavailable", retryable: true });
-const denied = (capability: string) => new RpcError(RPC.capabilityDenied, "Capability denied", { capability });
+const denied = (capability: string) =>
+  new RpcError(RPC.capabilityDenied, "Capability denied", { capability });
 
 const digestOf = ({ content, error }: InferenceReply) =>
-  createHash("sha256").update(JSON.stringify([content, error])).digest("base64");
+  createHash("sha256")
+    .update(JSON.stringify([content, error]))
+    .digest("base64");
 
 /**
  * Servers' requests for inference, between their inbox event and the runtime's answer. They live in
@@ -65,7 +68,8 @@ export class InferenceRequests {
     });
     link.on("grant", ({ grant }) => {
       if (grant.has("inferenceRequest")) return;
-      for (const request of this.#waitingOn(link)) this.#end(request, "not-permitted", denied("inferenceRequest"));
+      for (const request of this.#waitingOn(link))
+        this.#end(request, "not-permitted", denied("inferenceRequest"));
     });
   }
 
@@ -82,7 +86,8 @@ export class InferenceRequests {
     const { usage = { inputTokens: 0, outputTokens: 0 } } = reply;
     this.context.usage.add(serverId, "inputTokens", usage.inputTokens);
     this.context.usage.add(serverId, "outputTokens", usage.outputTokens);
-    const answer = error === undefined ? { content, model, finishReason, usage } : new RpcError(RPC.internal, error);
+    const answer =
+      error === undefined ? { content, model, finishReason, usage } : new RpcError(RPC.internal, error);
     this.#end(request, "answered", answer, digestOf(reply));
     return { kind: "inference-sent", serverId, what: error === undefined ? "answer" : "error" };
   }
@@ -112,7 +117,8 @@ export class InferenceRequests {
       stream,
     };
     return new Promise((resolve, reject) => {
-      const settle: Waiting["settle"] = (answer) => (answer instanceof RpcError ? reject(answer) : resolve(answer));
+      const settle: Waiting["settle"] = (answer) =>
+        answer instanceof RpcError ? reject(answer) : resolve(answer);
       void this.context.store.persist((batch) => {
         const eventId = this.append(batch, event);
         const request = { eventId, link, from, stream, chunks: 0, cancelTimer() {}, settle };
@@ -126,7 +132,8 @@ export class InferenceRequests {
   #sendChunk(request: Waiting, delta: string, index = request.chunks): Finding {
     const { connection, requestId } = request.from;
     const serverId = request.link.id;
-    if (!request.stream || !connection.grant.has(STREAMING)) return { kind: "inference-not-streamed", serverId };
+    if (!request.stream || !connection.grant.has(STREAMING))
+      return { kind: "inference-not-streamed", serverId };
     if (index < request.chunks) return { kind: "inference-repeated", serverId, what: "chunk" };
     if (index > request.chunks) {
       return { kind: "invalid-arguments", problem: `the next chunk's index is ${request.chunks}` };

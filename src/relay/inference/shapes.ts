@@ -22,7 +22,10 @@ export const inferenceReply = z
     index: z.int().min(0).optional().describe("The chunk's number, from 0. With it, a repeat is safe."),
     error: z.string().min(1).optional().describe("Why there will be no answer. It ends the request."),
   })
-  .refine(({ content, delta, error }) => [content, delta, error].filter((v) => v !== undefined).length === 1, {
-    message: "give exactly one of content, delta and error",
-  });
+  .refine(
+    ({ content, delta, error }) => [content, delta, error].filter((v) => v !== undefined).length === 1,
+    {
+      message: "give exactly one of content, delta and error",
+    },
+  );
 export type InferenceReply = z.infer<typeof inferenceReply>;

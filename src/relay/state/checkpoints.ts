@@ -72,7 +72,9 @@ export class Checkpoints {
 
   /** Those with this id; different feature sets may share one. */
   named(checkpoint: string): Checkpoint[] {
-    return [...this.#heads.keys()].flatMap((featureSet) => this.#kept.get(idOf(featureSet, checkpoint)) ?? []);
+    return [...this.#heads.keys()].flatMap(
+      (featureSet) => this.#kept.get(idOf(featureSet, checkpoint)) ?? [],
+    );
   }
 
   /** The most recently current first. */

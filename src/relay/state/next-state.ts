@@ -15,7 +15,10 @@ export const sizeOf = (data: unknown): number => (data === undefined ? 0 : JSON.
 export function nextState(base: unknown, { data, patch }: JsonObject): NextState {
   const patching = patch !== undefined && patch !== null;
   // Servers that write every field send `data: null` beside a patch.
-  const next = patching && (data ?? null) === null ? patched(base ?? {}, patch) : { data: data === undefined ? base : data };
+  const next =
+    patching && (data ?? null) === null
+      ? patched(base ?? {}, patch)
+      : { data: data === undefined ? base : data };
   if ("problem" in next) return next;
   // The frame that carries it back adds levels of its own.
   if (nestsTooDeep(next.data, LIMITS.jsonDepth - 2)) return { problem: "it nests too deeply" };

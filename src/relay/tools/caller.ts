@@ -54,9 +54,17 @@ export class ToolCaller {
     return this.#hindered(name, hindrance(this.context, this.link, "tools") ?? { code: "tools-unlisted" });
   }
 
-  async #send(name: string, tool: Entry, featureSet: string, args: JsonObject, caller: Caller): Promise<Finding> {
+  async #send(
+    name: string,
+    tool: Entry,
+    featureSet: string,
+    args: JsonObject,
+    caller: Caller,
+  ): Promise<Finding> {
     const { context, link, state } = this;
-    const obstacle: CallObstacle | undefined = tool.allowed ? hindrance(context, link, "tools") : { code: "not-permitted" };
+    const obstacle: CallObstacle | undefined = tool.allowed
+      ? hindrance(context, link, "tools")
+      : { code: "not-permitted" };
     if (obstacle) return this.#hindered(name, obstacle);
 
     const params = state.addTo({ name: tool.definition.name, arguments: args }, featureSet);

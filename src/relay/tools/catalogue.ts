@@ -111,7 +111,10 @@ export class ToolCatalogue {
         const { name } = tool.definition;
         const shown = publicName(this.prefix, name);
         // A denial written with the name that the agent sees must not pass in silence.
-        return [shown, { ...tool, allowed: (allows(name) || allow.includes(shown)) && !denies(name) && !denies(shown) }];
+        return [
+          shown,
+          { ...tool, allowed: (allows(name) || allow.includes(shown)) && !denies(name) && !denies(shown) },
+        ];
       }),
     );
   }
@@ -148,7 +151,8 @@ export class ToolCatalogue {
       return;
     }
     const { tools, leftOut, cut } = listing;
-    if (this.#keep(tools, connection)) trace({ type: "tools:listed", serverId, tools: tools.length, leftOut });
+    if (this.#keep(tools, connection))
+      trace({ type: "tools:listed", serverId, tools: tools.length, leftOut });
     if (cut) trace({ type: "tools:list-cut", serverId, tools: tools.length });
   }
 

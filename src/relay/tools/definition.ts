@@ -69,7 +69,7 @@ function asObjectSchema(schema: unknown): JsonObject {
 }
 
 /** SDK clients check `structuredContent` against this even on an error, and there it is our Outcome. */
-function orRefusal({ $schema, $id: _, ...schema }: JsonObject): JsonObject {
+function orRefusal({ $schema, $id: _id, ...schema }: JsonObject): JsonObject {
   const moved: unknown = JSON.parse(JSON.stringify(schema), (key, value: unknown) =>
     key === "$ref" && typeof value === "string" ? value.replace(/^#(?=\/|$)/, "#/anyOf/0") : value,
   );

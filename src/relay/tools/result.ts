@@ -27,10 +27,13 @@ function isMcpBlock(block: ContentBlock): boolean {
  * over one malformed part, although the tool ran; such a block is shown as text.
  */
 export function toolResult({ structuredContent, isError, _meta }: JsonObject, blocks: ContentBlock[]) {
-  const content = blocks.every(isMcpBlock) ? blocks : blocks.map((block) => (isMcpBlock(block) ? block : asText(block)));
+  const content = blocks.every(isMcpBlock)
+    ? blocks
+    : blocks.map((block) => (isMcpBlock(block) ? block : asText(block)));
   const result: { content: ContentBlock[] } & JsonObject = { content };
   if (isObject(structuredContent)) result.structuredContent = structuredContent;
-  else if (structuredContent !== undefined && content.length === 0) result.content = blocksOf(JSON.stringify(structuredContent));
+  else if (structuredContent !== undefined && content.length === 0)
+    result.content = blocksOf(JSON.stringify(structuredContent));
   if (isError !== undefined) result.isError = Boolean(isError);
   if (isObject(_meta)) result._meta = _meta;
   return result;
