@@ -3,25 +3,65 @@ import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import { Refusal } from "../contract/refusal.js";
 
+const USAGE_ERROR = 2;
+
 const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
 
-const configOption = () => new Option("-c, --config <file>", "the config file").default("gateway.json");
+const configOption = () => new Option("-c, --config <file>", "the config file (default: gateway.json)");
+const urlOption = () => new Option("--url <url>", "where the gateway listens (default: from HOST and PORT)");
 
 // Each command imports its own code, so that none pays for loading another's.
 const program = new Command("mcpl-gateway")
   .description("An MCPL host as a service, between agent runtimes and MCPL servers.")
   .version(version)
-  .showHelpAfterError("Run with --help for usage.");
+  .showHelpAfterError("Run with --help for usage.")
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : USAGE_ERROR))
+  .addHelpText(
+    "after",
+    `
+Variables: PORT, HOST, REDIS_URL, DATA_DIR, ADVERTISE_URL, LOG_LEVEL, MCPL_OPERATOR_TOKEN
+Exit codes: 0 all is well, 1 refused or unhealthy, 2 wrong usage`,
+  );
 
 program
   .command("serve")
   .description("run the gateway")
   .addOption(configOption())
-  .action(async ({ config }: { config: string }) => {
-    const { readEnvironment } = await import("./config/environment.js");
-    const { serve } = await import("./serve.js");
-    await serve({ configPath: config, environment: readEnvironment() });
-  });
+  .action(async (options) => (await import("./commands/serve.js")).serveCommand(options));
+
+program
+  .command("demo")
+  .description("run the gateway with an example chat")
+  .action(async () => (await import("./commands/demo.js")).demo());
+
+program
+  .command("check")
+  .description("check a config file, and start nothing")
+  .addOption(configOption())
+  .action(async (options) => (await import("./commands/check.js")).check(options));
+
+program
+  .command("token")
+  .description("show the tokens, generated ones included")
+  .addOption(configOption())
+  .addOption(new Option("--agent <id>", "print only this agent's token").conflicts("operator"))
+  .option("--operator", "print only the operator's token")
+  .action(async (options) => (await import("./commands/token.js")).token(options));
+
+program
+  .command("status")
+  .description("show a running gateway's health and servers")
+  .addOption(configOption())
+  .addOption(urlOption())
+  .option("--json", "print JSON")
+  .action(async (options) => (await import("./commands/status.js")).status(options));
+
+program
+  .command("doctor")
+  .description("find what is wrong, and say how to fix it")
+  .addOption(configOption())
+  .addOption(urlOption())
+  .action(async (options) => (await import("./commands/doctor.js")).doctor(options));
 
 try {
   await program.parseAsync();

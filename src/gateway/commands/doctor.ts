@@ -1,0 +1,106 @@
+import { existsSync } from "node:fs";
+import { join, sep } from "node:path";
+import which from "which";
+import { messageOf } from "../../contract/json.js";
+import { Refusal } from "../../contract/refusal.js";
+import { durabilityProblems, readRedisFacts, unsupportedBecause } from "../../queue/durability.js";
+import { connectorFor, whenReady } from "../../queue/redis-address.js";
+import type { ServerSettings } from "../../reach/settings.js";
+import type { Config } from "../config/config.js";
+import { loadConfig } from "../config/load.js";
+import { type Finding, agentFindings, healthFinding, serverFindings, unansweredFinding } from "./findings.js";
+import { gatewayUrl, operatorToken, readAgents, readHealth, readServers } from "./survey.js";
+import { type Target, findTarget } from "./target.js";
+import { printable } from "./terminal.js";
+
+const REDIS_WAIT_MS = 3000;
+
+export async function doctor(options: { config?: string; url?: string }): Promise<void> {
+  const target = findTarget(options.config);
+  const config = loadConfig(target.configPath);
+  const { redisUrl } = target.environment;
+
+  const findings: Finding[] = [
+    { level: "ok", text: `${target.configPath} is valid.` },
+    ...config.agents.flatMap((agent) => agent.servers).flatMap(commandFindings),
+    ...(redisUrl === undefined ? [privateRedisFinding()] : await redisFindings(redisUrl, config.durability)),
+    ...(await gatewayFindings(options.url, target)),
+  ];
+  for (const { level, text, details = [] } of findings) {
+    console.log(level.padEnd(6) + [text, ...details].map(printable).join("\n      "));
+  }
+  if (findings.some(({ level }) => level === "fail")) process.exitCode = 1;
+}
+
+const isOnPath = (command: string, path?: string) => which.sync(command, { nothrow: true, path }) !== null;
+
+function commandFindings({ id, endpoint }: ServerSettings): Finding[] {
+  if (endpoint.kind !== "stdio") return [];
+  const { command, cwd, env } = endpoint;
+  const fail = (text: string, fix: string): Finding[] => [
+    { level: "fail", text: `Server ${JSON.stringify(id)} can't start: ${text}`, details: [fix] },
+  ];
+  if (!existsSync(join(cwd, sep))) return fail(`${cwd} is not a folder.`, 'Create it, or change "cwd".');
+  if (isOnPath(command, env.PATH)) return [];
+  // What follows a space may be an argument, and an argument may be a secret.
+  if (command.includes(" ")) return fail('its "command" was not found.', 'Put its arguments in "args".');
+  return fail(
+    `${command} was not found, or is not executable.`,
+    'Install it, or give its full path in "command".',
+  );
+}
+
+function privateRedisFinding(): Finding {
+  if ((isOnPath("redis-server") || isOnPath("valkey-server")) && isOnPath("flock")) {
+    return { level: "ok", text: "The private Redis is installed, and is run to sync every write to disk." };
+  }
+  return {
+    level: "fail",
+    text: "The private Redis needs redis-server or valkey-server, and flock, on PATH.",
+    details: ["Run apt-get install redis-server util-linux, or brew install redis flock. Or set REDIS_URL."],
+  };
+}
+
+async function redisFindings(redisUrl: string, durability: Config["durability"]): Promise<Finding[]> {
+  const redis = connectorFor(redisUrl)();
+  try {
+    await whenReady(redis, REDIS_WAIT_MS);
+    const facts = await readRedisFacts(redis);
+    const unsupported = unsupportedBecause(facts);
+    if (unsupported) return [{ level: "fail", text: unsupported }];
+    const problems = durabilityProblems(facts);
+    if (problems.length === 0)
+      return [{ level: "ok", text: `Redis ${facts.version} keeps every write it acknowledges.` }];
+    return problems.map((text) => ({ level: durability === "strict" ? "fail" : "warn", text }));
+  } catch (error) {
+    return [
+      {
+        level: "fail",
+        text: `Can't reach Redis: ${messageOf(error)}`,
+        details: ["Start it, or correct REDIS_URL."],
+      },
+    ];
+  } finally {
+    redis.disconnect();
+  }
+}
+
+async function gatewayFindings(givenUrl: string | undefined, target: Target): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  try {
+    const url = gatewayUrl(givenUrl, target.environment);
+    findings.push(healthFinding(url, await readHealth(url)));
+    const token = await operatorToken(target);
+    findings.push(...agentFindings(await readAgents(url, token)));
+    const { servers, unanswered } = await readServers(url, token);
+    findings.push(...servers.flatMap(serverFindings), ...unanswered.map(unansweredFinding));
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    findings.push({
+      level: "fail",
+      text: "The servers' reach and grants could not be checked.",
+      details: [error.message],
+    });
+  }
+  return findings;
+}

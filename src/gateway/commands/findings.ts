@@ -1,0 +1,109 @@
+import type { Health } from "../health.js";
+import type { AgentList, ServerRow } from "./survey.js";
+import { counted } from "./terminal.js";
+
+/** Only a `fail` changes the exit code. */
+export interface Finding {
+  level: "ok" | "warn" | "fail";
+  text: string;
+  /** What a server or Redis said, and what to do about it. */
+  details?: string[];
+}
+
+const STDERR_LINES_SHOWN = 3;
+
+const HEALTH_FIXES = {
+  ok: undefined,
+  degraded: "If nothing below explains it, an inbox is nearly full: have its agent read and acknowledge.",
+  unavailable: "Its store can't take a write: check that Redis runs, and has memory and disk.",
+};
+
+export function healthFinding(url: string, { status }: Health): Finding {
+  const fix = HEALTH_FIXES[status];
+  return {
+    level: fix ? "fail" : "ok",
+    text: `The gateway at ${url} is ${status}.`,
+    details: fix ? [fix] : [],
+  };
+}
+
+export function* agentFindings({ agents, storeProblem }: AgentList): Generator<Finding> {
+  if (storeProblem !== undefined) yield { level: "fail", text: storeProblem };
+  for (const { id, holder, refusal, quiesced } of agents) {
+    const name = `Agent ${JSON.stringify(id)}`;
+    if (holder === undefined) {
+      const fix = refusal ?? "A replica takes it over within seconds, once Redis answers.";
+      yield { level: "fail", text: `${name} is not being served.`, details: [fix] };
+    } else if (quiesced) {
+      const details = ["To go on: POST /admin/resume"];
+      yield { level: "warn", text: `${name} is quiesced, so nothing is posted or delivered.`, details };
+    }
+  }
+}
+
+export function unansweredFinding(serverId: string): Finding {
+  return {
+    level: "fail",
+    text: `No replica answered for server ${JSON.stringify(serverId)}.`,
+    details: ["If its agent is being served, check that the replicas reach each other at ADVERTISE_URL."],
+  };
+}
+
+export function serverFindings(server: ServerRow): Finding[] {
+  const name = `Server ${JSON.stringify(server.id)}`;
+  const route = `POST /admin/servers/${encodeURIComponent(server.id)}`;
+  const evidence = [
+    ...(server.lastError === undefined ? [] : [`Last error: ${server.lastError}`]),
+    ...server.stderrTail.slice(-STDERR_LINES_SHOWN).map((line) => `Its stderr: ${line}`),
+  ];
+  const found = (level: Finding["level"], text: string, fix: string): Finding => ({
+    level,
+    text: `${name} ${text}`,
+    details: [...evidence, fix],
+  });
+
+  switch (server.reach) {
+    case "connecting":
+      return [
+        found(
+          "fail",
+          "is still connecting.",
+          "If this lasts, check that it speaks MCP on this transport (some need --stdio).",
+        ),
+      ];
+    case "down":
+      return [
+        found(
+          "fail",
+          "is down, and is being retried.",
+          `Fix its command, URL or credentials and reload, or retry now: ${route}/restart`,
+        ),
+      ];
+    case "gone":
+      return [
+        found(
+          server.disconnected ? "warn" : "fail",
+          "is disconnected, and nothing will reconnect it.",
+          `To connect it: ${route}/connect`,
+        ),
+      ];
+    case "up": {
+      const findings: Finding[] = [
+        server.grant.length > 0
+          ? { level: "ok", text: `${name} is up, and granted ${server.grant.join(", ")}.` }
+          : found(
+              "fail",
+              "is up, but granted nothing.",
+              'Widen its "grant", or list under "assume" what it uses without advertising.',
+            ),
+      ];
+      if (server.drift > 0) {
+        const fix = server.grant.includes("channels.lifecycle")
+          ? "The gateway keeps trying. If this lasts, /console shows which channels, and the log the server's answers."
+          : 'Add "channels.lifecycle" to its "grant", so that they can be opened and closed.';
+        findings.push(found("warn", `has ${counted(server.drift, "channel")} not yet as decided.`, fix));
+      }
+      return findings;
+    }
+  }
+}
