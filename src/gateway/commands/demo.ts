@@ -1,12 +1,15 @@
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { serve } from "../serve.js";
+import { readHealth } from "./survey.js";
 import { demoTarget } from "./target.js";
 
 const CHAT_SERVER = fileURLToPath(new URL("../../../examples/chat/server.js", import.meta.url));
 const AGENT = "default";
+const POLL_MS = 50;
 
 export async function demo(): Promise<void> {
   const { configPath, environment } = demoTarget();
@@ -19,8 +22,19 @@ export async function demo(): Promise<void> {
   // Routine log lines would push the instructions off the screen.
   const logLevel = process.env.LOG_LEVEL ? environment.logLevel : "warn";
   const { url, tokens } = await serve({ configPath, environment: { ...environment, logLevel } });
+  const chatIsUp = await firstAttemptSucceeds(url);
   const chatUrl = `http://127.0.0.1:${chatPort}/`;
   console.log(instructions(url, chatUrl, tokens.operator[0] ?? "", tokens.agents.get(AGENT)?.[0] ?? ""));
+  if (!chatIsUp) console.log("The chat isn't connected yet. The console says why, and can connect it.");
+}
+
+/** The instructions wait for this, so that their links and commands work at once. */
+async function firstAttemptSucceeds(url: string): Promise<boolean> {
+  for (;;) {
+    const { servers } = await readHealth(url);
+    if (servers.connecting === 0) return servers.up > 0;
+    await sleep(POLL_MS);
+  }
 }
 
 async function freePort(wanted: number): Promise<number> {
