@@ -1,5 +1,4 @@
 # Two replicas on one Redis, at ports 7411 and 7412. Either takes any call.
-# Give every token in gateway.json, so that both accept the same ones.
 services:
   gateway-a:
     extends: { file: compose.yaml, service: gateway }

@@ -1,6 +1,6 @@
 # Two replicas on a Redis of your own. First create the config and its variables:
 #   kubectl create configmap mcpl-gateway --from-file=gateway.json
-#   kubectl create secret generic mcpl-gateway --from-env-file=.env   # REDIS_URL and the tokens
+#   kubectl create secret generic mcpl-gateway --from-env-file=.env   # REDIS_URL and the config's variables
 apiVersion: v1
 kind: Service
 metadata:
