@@ -14,6 +14,9 @@ const BEFORE_ANY_WORK = new Set<number>([
   RPC.checkpointUnknown,
 ]);
 
+/** An answer came, but not one that says what happened. */
+export const UNREADABLE: CallObstacle = { code: "unconfirmed", why: "unreadable" };
+
 /** What it means for the caller that a request with an effect got no result. */
 export function obstacleOf(
   reply: Exclude<Reply, Answer & { kind: "result" }>,
@@ -25,7 +28,7 @@ export function obstacleOf(
       if (BEFORE_ANY_WORK.has(reply.code)) return { code: "server-refused", words: reply.message };
       return { code: "failed", words: reply.message, badArguments: reply.code === RPC.invalidParams };
     case "no-answer":
-      return reply.why === "unreadable" ? { code: "unreadable" } : { code: "unconfirmed", why: reply.why };
+      return { code: "unconfirmed", why: reply.why };
     case "not-sent": {
       const lost: Obstacle = reachObstacle(link, nowMs) ?? { code: "server-connecting" };
       const obstacles = {

@@ -9,7 +9,6 @@ export type CallObstacle =
   | Obstacle
   /** An error answer that may have come part of the way through. */
   | { code: "failed"; words: string; badArguments: boolean }
-  | { code: "unreadable" }
   | { code: "cancelled" }
   | { code: "busy" }
   | { code: "tools-unlisted" };
@@ -27,8 +26,6 @@ function explain(obstacle: CallObstacle, serverId: string, act: string): [Code, 
       const cause = `${server} answered with an error, saying ${quoted(obstacle.words)}`;
       return ["tool-error", "unknown", obstacle.badArguments ? "fix-call" : "check-first", cause];
     }
-    case "unreadable":
-      return ["unconfirmed", "unknown", "check-first", `${server} gave an answer that couldn't be read`];
     case "cancelled":
       return ["cancelled", "none", "none", "the call was cancelled first"];
     case "busy":

@@ -8,11 +8,11 @@ import type { AgentContext } from "../../queue/agent-context.js";
 import { hindrance } from "../../reach/hindrance.js";
 import type { Link, Reply } from "../../reach/link.js";
 import { RPC, RpcError } from "../../reach/rpc-error.js";
-import { obstacleOf } from "../replies.js";
+import { obstacleOf, UNREADABLE } from "../replies.js";
+import { declaredOwner, UNNAMED } from "./attribution.js";
 import type { Checkpoint, Checkpoints } from "./checkpoints.js";
 
 const SAVE_WAIT_MS = 5000;
-const UNNAMED = "";
 
 const succeeded = (reply: Reply) =>
   reply.kind === "result" && isObject(reply.result) && reply.result.success === true;
@@ -20,12 +20,16 @@ const succeeded = (reply: Reply) =>
 /** The exchange of state with one server (MCPL §8): with its tool calls, at its own request, and rollback. */
 export class ServerState {
   readonly #lock = new KeyedLock();
+  #declaredOwner?: string;
 
   constructor(
     private readonly context: AgentContext,
     private readonly link: Link,
     readonly checkpoints: Checkpoints,
   ) {
+    for (const event of ["up", "grant"] as const) {
+      link.on(event, ({ featureSets }) => (this.#declaredOwner = declaredOwner(featureSets)));
+    }
     link.handle("state/update", { namesFeatureSet: true, handle: (params) => this.#update(params) });
     link.handle("state/get", {
       namesFeatureSet: true,
@@ -38,12 +42,14 @@ export class ServerState {
 
   /** The feature set whose state goes with a tool that names none. */
   get usualFeatureSet(): string {
+    if (this.#declaredOwner !== undefined) return this.#declaredOwner;
     const { heads } = this.checkpoints;
     return heads.size === 1 ? (heads.keys().next().value ?? UNNAMED) : UNNAMED;
   }
 
   isHostManaged(featureSet: string): boolean {
-    return this.#head(featureSet)?.data !== undefined;
+    const declared = this.link.connection?.featureSets.get(featureSet)?.hostState;
+    return declared === true || this.#head(featureSet)?.data !== undefined;
   }
 
   /** Adds what the server needs to carry on from its last checkpoint. */
@@ -65,7 +71,7 @@ export class ServerState {
     return (await this.#soon(recorded.saved)) ? undefined : { kind: "unsaved" };
   }
 
-  /** Runs `work` unless the feature set has moved on by the time it is called: for late answers. */
+  /** Takes a late answer, which must not undo what has happened to the feature set since. */
   unlessMovedOn<T>(featureSet: string, work: (answer: T) => void): (answer: T) => void {
     const head = this.#head(featureSet);
     return (answer) => {
@@ -102,6 +108,7 @@ export class ServerState {
 
     const obstacle = hindrance(context, link, "tools");
     if (obstacle) return hindered(obstacle);
+    if (link.connection!.featureSets.get(featureSet)?.on === false) return hindered({ code: "not-permitted" });
     const reply = await link.connection!.request(
       "state/rollback",
       { featureSet, checkpoint: target.checkpoint },
@@ -111,7 +118,7 @@ export class ServerState {
     if (succeeded(reply)) return { kind: "rolled-back", ...about, saved: await this.#soon(move()) };
     const { success, reason }: JsonObject = isObject(reply.result) ? reply.result : {};
     const words = typeof reason === "string" ? reason : undefined;
-    return hindered(success === false ? { code: "server-refused", words } : { code: "unreadable" });
+    return hindered(success === false ? { code: "server-refused", words } : UNREADABLE);
   }
 
   async #update(params: JsonObject): Promise<JsonObject> {

@@ -5,7 +5,7 @@ import type { CallObstacle } from "../../contract/wording/relay.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import { hindrance } from "../../reach/hindrance.js";
 import type { Answer, Link } from "../../reach/link.js";
-import { obstacleOf } from "../replies.js";
+import { obstacleOf, UNREADABLE } from "../replies.js";
 import type { ServerState } from "../state/server-state.js";
 import type { Entry, ToolCatalogue } from "./catalogue.js";
 import { blocksOf, toolResult } from "./result.js";
@@ -72,7 +72,7 @@ export class ToolCaller {
     const reply = await link.connection!.request("tools/call", params, { signal: caller.signal, onLate });
     if (reply.kind !== "not-sent") context.usage.add(link.id, "toolCalls", 1);
     if (reply.kind !== "result") return this.#hindered(name, obstacleOf(reply, link, context.clock.nowMs()));
-    if (!isObject(reply.result)) return this.#hindered(name, { code: "unreadable" });
+    if (!isObject(reply.result)) return this.#hindered(name, UNREADABLE);
 
     const { result } = reply;
     const returned = stateIn(result);

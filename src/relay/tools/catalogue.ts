@@ -22,7 +22,7 @@ const LONGEST_RETRY_MS = 30_000;
 export type ListedTool = ServerTool["definition"];
 
 export interface Entry extends ServerTool {
-  /** By the operator's globs. */
+  /** By the operator's globs, and with its feature set on. */
   allowed: boolean;
 }
 
@@ -32,6 +32,8 @@ export class ToolCatalogue {
   #entries = new Map<string, Entry>();
   /** The connection that the stored list came from. */
   #listedOn?: Connection;
+  /** As the latest connection had them. */
+  #featureSets?: Connection["featureSets"];
   #stale = false;
   #refreshing = false;
   #refreshed?: Promise<void>;
@@ -61,9 +63,9 @@ export class ToolCatalogue {
       const listed = new Promise<void>((resolve) => (this.#endFirstWait = resolve));
       this.#firstList = within(context.clock, FIRST_LIST_WAIT_MS, listed);
     }
-    link.on("up", () => this.#refresh());
+    link.on("up", (connection) => this.#regrant(connection));
     // Portal lists nothing before its policy, and others list by feature set.
-    link.on("grant", () => this.#refresh());
+    link.on("grant", (connection) => this.#regrant(connection));
     link.on("settings", () => this.#index());
     link.on("reach", ({ reach }) => (reach === "down" || reach === "gone") && this.stop());
     link.handle("notifications/tools/list_changed", { handle: () => this.#refresh() });
@@ -111,12 +113,17 @@ export class ToolCatalogue {
         const { name } = tool.definition;
         const shown = publicName(this.prefix, name);
         // A denial written with the name that the agent sees must not pass in silence.
-        return [
-          shown,
-          { ...tool, allowed: (allows(name) || allow.includes(shown)) && !denies(name) && !denies(shown) },
-        ];
+        const denied = denies(name) || denies(shown);
+        const off = tool.featureSet !== undefined && this.#featureSets?.get(tool.featureSet)?.on === false;
+        return [shown, { ...tool, allowed: allows(name) && !denied && !off }];
       }),
     );
+  }
+
+  #regrant(connection: Connection): void {
+    this.#featureSets = connection.featureSets;
+    this.#index();
+    this.#refresh();
   }
 
   #refresh(): void {
