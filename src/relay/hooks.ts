@@ -50,7 +50,9 @@ export async function runHook(context: AgentContext, link: Link, turn: TurnStart
   const { contextInjections, featureSet }: JsonObject = isObject(reply.result) ? reply.result : {};
   const offered: unknown[] = Array.isArray(contextInjections) ? contextInjections : [];
   const off = typeof featureSet === "string" && connection.featureSets.get(featureSet)?.on === false;
-  const injections = off ? [] : offered.flatMap((injection) => admitted(serverId, injection, connection.grant) ?? []);
+  const injections = off
+    ? []
+    : offered.flatMap((injection) => admitted(serverId, injection, connection.grant) ?? []);
   const dropped = offered.length - injections.length;
   if (dropped > 0) context.trace({ type: "hook:injections-dropped", serverId, dropped });
   return injections;

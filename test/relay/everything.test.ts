@@ -9,7 +9,9 @@ import { afterAll, expect, onTestFinished, test } from "vitest";
 import { sharedRig } from "../rig/index.js";
 import { mcpClient, serverTools } from "./helpers.js";
 
-const EVERYTHING = createRequire(import.meta.url).resolve("@modelcontextprotocol/server-everything/dist/index.js");
+const EVERYTHING = createRequire(import.meta.url).resolve(
+  "@modelcontextprotocol/server-everything/dist/index.js",
+);
 const preload = (source: string) => ["--import", `data:text/javascript,${encodeURIComponent(source)}`];
 
 // Left to itself it listens on every interface, and can't say which port it got.
@@ -42,7 +44,8 @@ const { rig, gateway } = await sharedRig({
     },
   },
 });
-const killStdio = () => process.kill(Number(readFileSync(join(rig.dir, "everything.pid"), "utf8")), "SIGKILL");
+const killStdio = () =>
+  process.kill(Number(readFileSync(join(rig.dir, "everything.pid"), "utf8")), "SIGKILL");
 const bothUp = () => expect.poll(async () => (await gateway.health()).servers.up).toBe(2);
 
 const CALLS = [
@@ -57,7 +60,9 @@ const CALLS = [
 
 test("the reference server's tools and results are the same through the gateway as without it", async () => {
   const direct = new Client({ name: "test", version: "1.0.0" });
-  await direct.connect(new StdioClientTransport({ command: process.execPath, args: [EVERYTHING], stderr: "ignore" }));
+  await direct.connect(
+    new StdioClientTransport({ command: process.execPath, args: [EVERYTHING], stderr: "ignore" }),
+  );
   onTestFinished(() => direct.close());
   await bothUp();
   const client = await mcpClient(gateway);
@@ -69,7 +74,9 @@ test("the reference server's tools and results are the same through the gateway 
       ...(outputSchema && { outputSchema: expect.any(Object) }),
     }));
     await expect
-      .poll(async () => (await client.listTools()).tools.filter(({ name }) => name.startsWith(`${serverId}__`)))
+      .poll(async () =>
+        (await client.listTools()).tools.filter(({ name }) => name.startsWith(`${serverId}__`)),
+      )
       .toEqual(expected);
     for (const [name, args] of CALLS) {
       expect(await client.callTool({ name: `${serverId}__${name}`, arguments: args })).toEqual(
@@ -95,7 +102,10 @@ test.each(["stdio", "http"])("over %s, the same client carries on after it is ki
   await weather();
   if (serverId === "stdio") killStdio();
   else http.child.kill("SIGKILL");
-  expect(await long).toMatchObject({ isError: true, structuredContent: { code: "unconfirmed", effect: "unknown" } });
+  expect(await long).toMatchObject({
+    isError: true,
+    structuredContent: { code: "unconfirmed", effect: "unknown" },
+  });
   await expect.poll(weather).toMatchObject({ isError: true, structuredContent: { effect: "none" } });
   expect(await serverTools(gateway)).toEqual(before);
 

@@ -7,7 +7,11 @@ const manifest = {
 };
 const { rig, gateway, server } = await sharedRig({
   servers: {
-    acme: { manifest, registration: "never", config: { grant: ["inferenceRequest", "inferenceRequest.streaming"] } },
+    acme: {
+      manifest,
+      registration: "never",
+      config: { grant: ["inferenceRequest", "inferenceRequest.streaming"] },
+    },
     whole: { manifest, registration: "never", config: { grant: ["inferenceRequest"] } },
     plain: { manifest },
   },
@@ -19,7 +23,12 @@ const messages = [{ role: "user", content: "Sum up." }];
 
 async function ask(params = {}, from = server) {
   const conversationId = `conversation-${++asked}`;
-  const answered = from.request("inference/request", { featureSet: "memory", messages, conversationId, ...params });
+  const answered = from.request("inference/request", {
+    featureSet: "memory",
+    messages,
+    conversationId,
+    ...params,
+  });
   const event = await until("the request's event", async () =>
     (await gateway.events()).find((event) => event.conversationId === conversationId),
   );
@@ -37,7 +46,12 @@ test("a request becomes a waking event, and the runtime's answer its result, onc
     stream: false,
     preferences: { maxTokens: 5 },
   });
-  const answer = { content: "Done.", model: "m", finishReason: "max_tokens", usage: { inputTokens: 7, outputTokens: 5 } };
+  const answer = {
+    content: "Done.",
+    model: "m",
+    finishReason: "max_tokens",
+    usage: { inputTokens: 7, outputTokens: 5 },
+  };
   expect(await send(answer)).toMatchObject({ ok: true, code: "done" });
   expect((await answered).result).toEqual(answer);
   expect(await send(answer)).toMatchObject({ ok: true, code: "already" });
@@ -116,18 +130,28 @@ test("an answer to a request that the server withdrew isn't sent", async () => {
 test.each([
   ["the server reconnected", () => server.restart()],
   ["the gateway restarted", () => gateway.restart()],
-])("an answer after %s isn't sent to the new connection, and the runtime is told so", async (_, interrupt) => {
-  const { send } = await ask();
-  await interrupt();
-  expect(await send({ content: "stale" })).toMatchObject({ ok: false, code: "expired", effect: "none", next: "none" });
-  await server.request("ping");
-  expect(server.frames.filter((frame) => frame.result?.content === "stale")).toEqual([]);
-});
+])(
+  "an answer after %s isn't sent to the new connection, and the runtime is told so",
+  async (_, interrupt) => {
+    const { send } = await ask();
+    await interrupt();
+    expect(await send({ content: "stale" })).toMatchObject({
+      ok: false,
+      code: "expired",
+      effect: "none",
+      next: "none",
+    });
+    await server.request("ping");
+    expect(server.frames.filter((frame) => frame.result?.content === "stale")).toEqual([]);
+  },
+);
 
 test("a server can have 100 requests waiting, and loses them with its grant", async () => {
   const { whole } = rig.servers;
   const { answered, send } = await ask({}, whole);
-  const more = Array.from({ length: 100 }, () => whole.request("inference/request", { featureSet: "memory", messages }));
+  const more = Array.from({ length: 100 }, () =>
+    whole.request("inference/request", { featureSet: "memory", messages }),
+  );
   expect((await more[99]).error).toMatchObject({ code: -32030, data: { retryable: true } });
 
   rig.configure((config) => (config.mcpServers.whole.grant = []));

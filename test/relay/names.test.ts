@@ -14,7 +14,7 @@ test("plain names are joined as they are", () => {
 });
 
 test("a rewritten name stays what it is, since agents' transcripts hold it", () => {
-  expect(nameOf("acme", "files.read")).toMatchInlineSnapshot();
+  expect(nameOf("acme", "files.read")).toMatchInlineSnapshot(`"acme__files_read-x8cfc574761"`);
 });
 
 test("every name is valid for model APIs, leads back to its server, and is no other tool's", () => {
@@ -31,11 +31,26 @@ test("every name is valid for model APIs, leads back to its server, and is no ot
 });
 
 test.each([
-  [["a__b", "c"], ["a", "b__c"]],
-  [["a_", "b"], ["a", "_b"]],
-  [["a", "\ud800"], ["a", "\ud801"]],
-  [["a", "b.c"], ["a", nameOf("a", "b.c").slice(3)]],
-  [["a.b", "c"], [prefixOf("a.b"), "c"]],
+  [
+    ["a__b", "c"],
+    ["a", "b__c"],
+  ],
+  [
+    ["a_", "b"],
+    ["a", "_b"],
+  ],
+  [
+    ["a", "\ud800"],
+    ["a", "\ud801"],
+  ],
+  [
+    ["a", "b.c"],
+    ["a", nameOf("a", "b.c").slice(3)],
+  ],
+  [
+    ["a.b", "c"],
+    [prefixOf("a.b"), "c"],
+  ],
 ])("%j and %j get different names", (one, other) => {
   expect(nameOf(one[0], one[1])).not.toBe(nameOf(other[0], other[1]));
 });

@@ -11,7 +11,9 @@ test("a patch applies to a copy, with every operation of RFC 6902", () => {
     { op: "replace", path: "/notes/0", value: "z" },
     { op: "remove", path: "/backup/1" },
   ];
-  expect(nextState(base, { patch, data: null })).toEqual({ data: { notes: ["z", "b"], backup: ["a"], new: 1 } });
+  expect(nextState(base, { patch, data: null })).toEqual({
+    data: { notes: ["z", "b"], backup: ["a"], new: 1 },
+  });
   expect(base).toEqual({ notes: ["a"], old: 1 });
 });
 
@@ -36,13 +38,17 @@ test.each([
 });
 
 test("a key named __proto__ in the data stays data", () => {
-  const next = nextState(JSON.parse('{"__proto__":{"a":1}}'), { patch: [{ op: "add", path: "/b", value: 2 }] });
+  const next = nextState(JSON.parse('{"__proto__":{"a":1}}'), {
+    patch: [{ op: "add", path: "/b", value: 2 }],
+  });
   expect(JSON.stringify(next)).toBe('{"data":{"__proto__":{"a":1},"b":2}}');
 });
 
 test("a short patch that keeps doubling the state is stopped at the limit", () => {
   const patch = Array.from({ length: 60 }, () => ({ op: "copy", from: "/a", path: "/a/-" }));
-  expect(nextState({ a: ["x".repeat(10_000)] }, { patch })).toEqual({ problem: expect.stringMatching(/more than/) });
+  expect(nextState({ a: ["x".repeat(10_000)] }, { patch })).toEqual({
+    problem: expect.stringMatching(/more than/),
+  });
 });
 
 test("state that patches have nested too deeply to send back is refused", () => {

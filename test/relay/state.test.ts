@@ -21,7 +21,10 @@ const { rig, gateway, redis } = await sharedRig({
   servers: {
     notes: {
       tools: [count],
-      manifest: { modelInfo: true, featureSets: { edit: stateful({ hostState: true }), other: stateful({}) } },
+      manifest: {
+        modelInfo: true,
+        featureSets: { edit: stateful({ hostState: true }), other: stateful({}) },
+      },
     },
     chat: {
       tools: [post],
@@ -36,8 +39,10 @@ const counted = async () => Number((await gateway.call("notes__count")).data.res
 const checkpoints = async (id) => (await gateway.get(`/v1/servers/${id}/checkpoints`)).body.checkpoints;
 const current = async (id, featureSet) =>
   (await checkpoints(id)).find((one) => one.current && one.featureSet === featureSet).checkpoint;
-const rollBack = async (id, checkpoint) => (await gateway.post(`/v1/servers/${id}/rollback`, { checkpoint })).body;
-const update = async (params) => (await notes.request("state/update", { featureSet: "other", ...params })).result;
+const rollBack = async (id, checkpoint) =>
+  (await gateway.post(`/v1/servers/${id}/rollback`, { checkpoint })).body;
+const update = async (params) =>
+  (await notes.request("state/update", { featureSet: "other", ...params })).result;
 const stored = async () => (await notes.request("state/get", { featureSet: "other" })).result;
 
 describe("host-managed state", () => {
@@ -92,7 +97,10 @@ describe("host-managed state", () => {
     notes.once("tools/call", () => ({ ...text("done"), state: { checkpoint: "bad", patch } }));
     const { code, data } = await gateway.call("notes__count");
     expect(code).toBe("partial");
-    expect(data.result.content.map((block) => block.text)).toEqual(["done", expect.stringContaining("step 2")]);
+    expect(data.result.content.map((block) => block.text)).toEqual([
+      "done",
+      expect.stringContaining("step 2"),
+    ]);
     expect(await counted()).toBe(before + 1);
   });
 
@@ -102,7 +110,9 @@ describe("host-managed state", () => {
     expect(await update({ checkpoint: "__proto__", parent: null, data: [] })).toEqual({ accepted: true });
     await update({ checkpoint: "left", parent: "__proto__", patch: add("l") });
     await update({ checkpoint: "right", parent: "__proto__", patch: add("r") });
-    expect(await update({ checkpoint: "x", parent: "unheard-of", patch: add("x") })).toMatchObject({ accepted: false });
+    expect(await update({ checkpoint: "x", parent: "unheard-of", patch: add("x") })).toMatchObject({
+      accepted: false,
+    });
     expect(await update({ data: [] })).toMatchObject({ accepted: false });
     expect(await stored()).toEqual({ checkpoint: "right", data: ["r"] });
     expect((await notes.request("state/get", { featureSet: "undeclared" })).error?.code).toBe(-32003);
@@ -128,7 +138,11 @@ describe("checkpoints", () => {
   test("of a server that keeps its own state go back alone, and are listed with their parents", async () => {
     const [first, second] = await twoCheckpoints();
     expect(chat.received("tools/call").at(-1)).toEqual({ name: "post", arguments: {}, checkpoint: first });
-    expect((await checkpoints("chat"))[0]).toMatchObject({ checkpoint: second, parent: first, hostManaged: false });
+    expect((await checkpoints("chat"))[0]).toMatchObject({
+      checkpoint: second,
+      parent: first,
+      hostManaged: false,
+    });
     expect((await gateway.get("/v1/servers/nobody/checkpoints")).status).toBe(404);
   });
 

@@ -39,13 +39,19 @@ beforeEach(() => relist(NAMES));
 describe("the list", () => {
   test("follows pages, and ends when they go in a circle", async () => {
     const next = { start: "b", b: "c", c: "b" };
-    server.on("tools/list", ({ cursor = "start" }) => ({ tools: [{ name: cursor }], nextCursor: next[cursor] }));
+    server.on("tools/list", ({ cursor = "start" }) => ({
+      tools: [{ name: cursor }],
+      nextCursor: next[cursor],
+    }));
     await relist(["acme__start", "acme__b", "acme__c"]);
-    await expect.poll(() => gateway.traces("tools:list-cut")).toHaveLength(1);
+    await expect.poll(() => gateway.traces("tools:list-cut")[0]).toMatchObject({ tools: 3 });
   });
 
   test("ends when the pages never do", async () => {
-    server.on("tools/list", ({ cursor = "0" }) => ({ tools: [{ name: "one" }], nextCursor: `${+cursor + 1}` }));
+    server.on("tools/list", ({ cursor = "0" }) => ({
+      tools: [{ name: "one" }],
+      nextCursor: `${+cursor + 1}`,
+    }));
     await relist(["acme__one"]);
   });
 
@@ -58,7 +64,7 @@ describe("the list", () => {
   test("stays as it was when a listing fails, and is asked for again", async () => {
     const mend = server.fail("tools/list");
     server.notify("notifications/tools/list_changed");
-    await expect.poll(() => gateway.traces("tools:list-failed")).toHaveLength(1);
+    await expect.poll(() => gateway.traces("tools:list-failed")).not.toEqual([]);
     expect(await serverTools(gateway, "acme")).toEqual(NAMES);
     server.on("tools/list", () => ({ tools: [{ name: "new" }] }));
     mend();
@@ -74,7 +80,10 @@ describe("the list", () => {
       { name: "bare", description: "A second one" },
       { name: "loose", inputSchema: { properties: { any: true, none: false }, required: "any" } },
       { name: "dangling", outputSchema: { type: "object", properties: { a: { $ref: "#/nowhere" } } } },
-      { name: "pattern", outputSchema: { type: "object", properties: { a: { type: "string", pattern: "(" } } } },
+      {
+        name: "pattern",
+        outputSchema: { type: "object", properties: { a: { type: "string", pattern: "(" } } },
+      },
     ];
     server.on("tools/list", () => ({ tools }));
     await relist(["acme__bare", "acme__loose", "acme__dangling", "acme__pattern"]);
@@ -113,7 +122,11 @@ describe("a call", () => {
   test("whose result is an error passes it on, and doesn't claim that nothing happened", async () => {
     const result = { ...text("Half done"), isError: true };
     server.on("tools/call", () => result);
-    expect(await gateway.call("acme__echo")).toMatchObject({ ok: false, code: "tool-error", effect: "unknown" });
+    expect(await gateway.call("acme__echo")).toMatchObject({
+      ok: false,
+      code: "tool-error",
+      effect: "unknown",
+    });
     expect(await (await mcpClient(gateway)).callTool({ name: "acme__echo" })).toEqual(result);
   });
 

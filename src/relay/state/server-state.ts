@@ -108,7 +108,8 @@ export class ServerState {
 
     const obstacle = hindrance(context, link, "tools");
     if (obstacle) return hindered(obstacle);
-    if (link.connection!.featureSets.get(featureSet)?.on === false) return hindered({ code: "not-permitted" });
+    if (link.connection!.featureSets.get(featureSet)?.on === false)
+      return hindered({ code: "not-permitted" });
     const reply = await link.connection!.request(
       "state/rollback",
       { featureSet, checkpoint: target.checkpoint },
