@@ -110,6 +110,6 @@ export class Servers {
 
   async stop(): Promise<void> {
     this.#stopped = true;
-    await Promise.all(this.links.map((link) => link.disconnect()));
+    await Promise.all(this.links.map((link) => link.handOver()));
   }
 }

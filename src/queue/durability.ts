@@ -14,9 +14,11 @@ export async function readInfo(redis: Redis, ...sections: string[]): Promise<Map
   return new Map([...text.matchAll(/^(\w+):(.*?)\r?$/gm)].map(([, name = "", value = ""]) => [name, value]));
 }
 
+/** A client that only takes a snapshot is listed as a replica too, without a port. */
 export function onlineReplicas(info: Map<string, string>): number {
-  return [...info].filter(([name, value]) => /^slave\d+$/.test(name) && value.includes("state=online"))
-    .length;
+  return [...info].filter(
+    ([name, value]) => /^slave\d+$/.test(name) && /port=[1-9]\d*,state=online/.test(value),
+  ).length;
 }
 
 export async function readRedisFacts(redis: Redis): Promise<RedisFacts> {

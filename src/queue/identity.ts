@@ -7,6 +7,8 @@ import { META_KEY } from "./keys.js";
 import { expectType, restoring, UnreadableState, type StateSpec } from "./restore.js";
 
 export const FORMAT_VERSION = 1;
+/** Stands in for the format version until a backup is copied in whole. */
+export const RESTORE_UNDER_WAY = "restoring";
 
 const META: StateSpec = {
   name: "store's id and format version",
@@ -40,6 +42,8 @@ export async function establishIdentity(redis: Redis, dataDir: string): Promise<
       `The store (${META_KEY}) has format version ${Number(format)}, newer than the ${FORMAT_VERSION} that this gateway reads. Starting on it could lose what the newer version stored. It was left untouched. Starting again won't help: run the newer version.`,
     );
   }
+  if (format === RESTORE_UNDER_WAY)
+    throw new UnreadableState(META, "a restore from a backup that didn't finish");
   if (format !== `${FORMAT_VERSION}`) throw new UnreadableState(META, "no readable format version");
   if (!id || !UUID.test(id)) throw new UnreadableState(META, "no readable id");
   if (remembered && remembered !== id)
@@ -66,7 +70,7 @@ function readRememberedId(dataDir: string): string | undefined {
   return text;
 }
 
-function rememberId(dataDir: string, id: string): void {
+export function rememberId(dataDir: string, id: string): void {
   const draft = `${storeIdFile(dataDir)}.${process.pid}`;
   writeFileSync(draft, `${id}\n`, { flush: true });
   renameSync(draft, storeIdFile(dataDir));

@@ -19,3 +19,6 @@ export const serverKey = (serverId: string, state: string) =>
 
 export const leaseKey = (agentId: string) => agentKey(agentId, "lease");
 export const jobQueueName = (agentId: string) => `agent-${encodeSegment(agentId)}`;
+
+/** The key of another state of the same owner. */
+export const siblingKey = (key: string, state: string) => `${key.slice(0, key.lastIndexOf(":"))}:${state}`;

@@ -1,4 +1,4 @@
-import { spawn, spawnSync, type ChildProcess } from "node:child_process";
+import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import {
   existsSync,
@@ -12,6 +12,7 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import which from "which";
 import { messageOf } from "../contract/json.js";
 import { Refusal } from "../contract/refusal.js";
 import type { Trace } from "../contract/traces.js";
@@ -38,6 +39,8 @@ export class PrivateRedis {
   constructor(
     dataDir: string,
     private readonly trace: Trace,
+    /** A snapshot to load instead of keeping data of its own. */
+    private readonly snapshot?: string,
   ) {
     this.#dir = join(dataDir, "redis");
     mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
@@ -54,8 +57,10 @@ export class PrivateRedis {
     // The lock is the server's own, so a successor waits until a killed gateway's Redis has ended.
     const lock = ["flock", "-w", "3", "-E", `${LOCK_IS_TAKEN}`, "-F", "lock"];
     const address = ["--port", "0", "--unixsocket", SOCKET, "--unixsocketperm", "700"];
-    const durability = ["--save", "", "--appendonly", "yes", "--appendfsync", "always"];
-    const command = [...lock, this.#program(), ...address, ...durability];
+    const durability = this.snapshot ? [] : ["--appendonly", "yes", "--appendfsync", "always"];
+    const snapshots = ["--save", "", "--repl-diskless-sync-delay", "0"];
+    const command = [...lock, this.#program(), ...address, ...durability, ...snapshots];
+    if (this.snapshot) symlinkSync(this.snapshot, join(this.#dir, "dump.rdb"));
     const child = spawn("sh", ["-c", END_WITH_PARENT, "sh", ...command], { cwd: this.#dir, detached: true });
     this.#child = child;
     await new Promise<void>((resolve, reject) => {
@@ -92,7 +97,7 @@ export class PrivateRedis {
   }
 
   #startAgain(reason: string): void {
-    if (this.#stopped) return;
+    if (this.#stopped || this.snapshot) return;
     this.trace({ type: "store:private-redis-exited", reason });
     this.#restart = setTimeout(() => {
       this.start().catch((error: unknown) => this.#startAgain(messageOf(error)));
@@ -116,4 +121,4 @@ export class PrivateRedis {
   }
 }
 
-const isOnPath = (program: string) => spawnSync("sh", ["-c", 'command -v "$1"', "sh", program]).status === 0;
+export const isOnPath = (program: string) => which.sync(program, { nothrow: true }) !== null;

@@ -67,6 +67,11 @@ class ServerLink implements ManagedLink {
     await this.ended;
   }
 
+  async handOver(): Promise<void> {
+    if (this.phase.state !== "stopped") this.leave({ state: "handed-over" });
+    await this.ended;
+  }
+
   restart(): void {
     this.failures = 0;
     this.dial(true);

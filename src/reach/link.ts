@@ -111,6 +111,8 @@ export interface ManagedLink extends Link {
   connect(): void;
   /** `gone` at once; resolves when the transport and its processes have ended. */
   disconnect(): Promise<void>;
+  /** Ends as `disconnect` does, but reads as `down`: the next holder of the lease will connect it. */
+  handOver(): Promise<void>;
   /** `connecting` at once and throughout. */
   restart(): void;
   /** A narrowed grant holds at once. Only a changed endpoint or `strict` makes a new transport. */

@@ -7,6 +7,8 @@ export type Phase =
   | { state: "negotiating" }
   | { state: "ready"; readyAtMs: number }
   | { state: "waiting"; retryAtMs: number }
+  /** This process is letting go; the next holder of the lease reconnects. */
+  | { state: "handed-over" }
   | { state: "stopped"; byOperator: boolean };
 
 export function reachOf(phase: Phase): Reach {
@@ -19,6 +21,7 @@ export function reachOf(phase: Phase): Reach {
     case "ready":
       return "up";
     case "waiting":
+    case "handed-over":
       return "down";
     case "stopped":
       return "gone";

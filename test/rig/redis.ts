@@ -28,6 +28,8 @@ export class ExternalRedis {
   constructor(
     readonly dir: string,
     private readonly args: string[] = [],
+    /** For what must come first, such as a Sentinel's config file. */
+    private readonly leadingArgs: string[] = [],
   ) {
     this.socketPath = `${dir}.sock`;
     this.client = redisClient(this.socketPath);
@@ -44,7 +46,7 @@ export class ExternalRedis {
     mkdirSync(this.dir, { recursive: true });
     const place = ["--port", "0", "--unixsocket", this.socketPath, "--dir", this.dir];
     const durable = ["--save", "", "--appendonly", "yes", "--appendfsync", "always"];
-    const command = ["redis-server", ...place, ...durable, ...this.args];
+    const command = ["redis-server", ...this.leadingArgs, ...place, ...durable, ...this.args];
     this.#child = spawn("sh", ["-c", EXIT_WITH_PARENT, "sh", ...command], {
       stdio: ["pipe", "ignore", "ignore"],
     });

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { DESIRED_STATES } from "../../contract/channel-state.js";
 import { LIMITS } from "../../contract/limits.js";
 import { outcomeSchema } from "../../contract/outcome.js";
+import { postState, postView } from "../../contract/posts.js";
 import { outcomeOf } from "../../contract/wording.js";
 import { Problem, storeProblem } from "../http/problem.js";
 import { SERVER_ORDERS, serverView, viewOf, type ServerOrder } from "../servers.js";
@@ -48,5 +49,24 @@ export const ADMIN_AGENT_ROUTES = [
     answer: outcomeSchema,
     handle: async ({ channels, inbox }, { query, params: { serverId } }) =>
       outcomeOf(await channels.list({ ...query, serverId }, (channel) => inbox.missedIn(channel))),
+  }),
+  agentRoute({
+    method: "get",
+    path: "/admin/agents/{agentId}/posts",
+    summary: "An agent's posts, without their words.",
+    query: z.object({ state: postState.optional(), limit }),
+    answer: z.object({ posts: z.array(postView) }),
+    handle: async ({ speech }, { query }) => ({ posts: await speech.listPosts(query.state, query.limit) }),
+  }),
+  agentRoute({
+    method: "delete",
+    path: "/admin/agents/{agentId}/posts/{requestId}",
+    summary: "Cancel a post that waits. The answer's state says whether that was in time.",
+    answer: postView,
+    async handle({ speech }, { params: { requestId = "" } }) {
+      const post = await speech.cancelPost(requestId);
+      if (!post) throw new Problem(404, "unknown-post", "There is no post with this request id.");
+      return post;
+    },
   }),
 ];

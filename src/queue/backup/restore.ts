@@ -1,0 +1,94 @@
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import type { Redis } from "ioredis";
+import { messageOf } from "../../contract/json.js";
+import { Refusal } from "../../contract/refusal.js";
+import { readInfo } from "../durability.js";
+import { MODE_ENTRY, MODE_STATE, type ModeRecord } from "../host-mode.js";
+import { FORMAT_VERSION, rememberId, RESTORE_UNDER_WAY } from "../identity.js";
+import { agentKey, JOBS_PREFIX, KEY_PREFIX, leaseKey, META_KEY, REPLICAS_KEY, siblingKey } from "../keys.js";
+import { openRedis, type RedisPlace } from "../open-redis.js";
+import { PrivateRedis } from "../private-redis.js";
+import { connectorFor, whenReady } from "../redis-address.js";
+import { copyKey } from "./copy-key.js";
+
+const CONNECT_WAIT_MS = 10_000;
+
+async function keysOf(redis: Redis, match: string): Promise<string[]> {
+  const keys = new Set<string>();
+  for await (const page of redis.scanStream({ match, count: 1000 }) as AsyncIterable<string[]>) {
+    for (const key of page) keys.add(key);
+  }
+  return [...keys];
+}
+
+/** A snapshot holds every database of its Redis. Ours is the one we are restoring to, or the only one. */
+async function selectOurs(backup: Redis, preferred: number): Promise<void> {
+  const ours = [];
+  for (const name of (await readInfo(backup, "keyspace")).keys()) {
+    const db = Number(name.slice("db".length));
+    await backup.select(db);
+    if (await backup.exists(META_KEY)) ours.push(db);
+  }
+  const db = ours.length === 1 ? ours[0] : ours.find((candidate) => candidate === preferred);
+  if (db !== undefined) return void (await backup.select(db));
+  throw new Error(
+    ours.length === 0
+      ? "the file holds no gateway's store"
+      : `the file holds a store in each of the databases ${ours.join(", ")}; end REDIS_URL with the one you want`,
+  );
+}
+
+/** Gives the store's id. The id goes in last, so no gateway serves a store that is half copied. */
+async function copyStore(backup: Redis, target: Redis, agentIds: string[], nowMs: number): Promise<string> {
+  const [id, format] = await backup.hmget(META_KEY, "id", "format");
+  if (!id || Number(format) !== FORMAT_VERSION)
+    throw new Error("its format is not one that this version reads");
+  if ((await target.exists(META_KEY)) && (await target.hget(META_KEY, "format")) !== RESTORE_UNDER_WAY) {
+    throw new Error("the store is not empty. Move DATA_DIR aside, or point REDIS_URL at an empty database");
+  }
+  await target.hset(META_KEY, "format", RESTORE_UNDER_WAY);
+  for (const key of await keysOf(target, `${KEY_PREFIX}*`)) if (key !== META_KEY) await target.unlink(key);
+
+  const leases = await keysOf(backup, leaseKey("ANY").replace("ANY", "*"));
+  const passing = new Set([META_KEY, REPLICAS_KEY, ...leases]);
+  for (const key of await keysOf(backup, `${KEY_PREFIX}*`)) {
+    if (!passing.has(key) && !key.startsWith(JOBS_PREFIX)) await copyKey(backup, target, key);
+  }
+  const mode = JSON.stringify({ quiesced: true, restoredAtMs: nowMs } satisfies ModeRecord);
+  const modeKeys = [
+    ...leases.map((key) => siblingKey(key, MODE_STATE)),
+    ...agentIds.map((agentId) => agentKey(agentId, MODE_STATE)),
+  ];
+  for (const key of modeKeys) await target.hset(key, MODE_ENTRY, mode);
+  await target.hset(META_KEY, "id", id, "format", FORMAT_VERSION);
+  return id;
+}
+
+/** Copies a snapshot into an empty store, with every agent quiesced. */
+export async function restoreBackup(
+  place: RedisPlace,
+  file: string,
+  agentIds: string[],
+  nowMs: number,
+): Promise<void> {
+  if (!existsSync(file)) throw new Refusal(`Nothing was restored: there is no file ${file}.`);
+  const scratchDir = mkdtempSync(join(tmpdir(), "mcpl-"));
+  const scratch = new PrivateRedis(scratchDir, () => {}, resolve(file));
+  const backup = connectorFor(scratch.socketPath)();
+  let opened;
+  try {
+    await scratch.start();
+    await whenReady(backup, CONNECT_WAIT_MS);
+    opened = await openRedis(place, () => {});
+    await selectOurs(backup, opened.redis.options.db ?? 0);
+    rememberId(place.dataDir, await copyStore(backup, opened.redis, agentIds, nowMs));
+  } catch (error) {
+    throw new Refusal(`${file} was not restored: ${messageOf(error).replace(/\.$/, "")}.`);
+  } finally {
+    backup.disconnect();
+    await Promise.all([scratch.stop(), opened?.close()]);
+    rmSync(scratchDir, { recursive: true, force: true });
+  }
+}

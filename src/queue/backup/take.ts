@@ -1,0 +1,48 @@
+import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { renameSync, rmSync, writeFileSync } from "node:fs";
+import { promisify } from "node:util";
+import type { Redis } from "ioredis";
+import { messageOf } from "../../contract/json.js";
+import { Refusal } from "../../contract/refusal.js";
+import { META_KEY } from "../keys.js";
+import { openRedis, type RedisPlace } from "../open-redis.js";
+import { isOnPath } from "../private-redis.js";
+
+/** The master that we reached, which under Sentinel is not the address we were given. */
+function addressOf({ options, stream }: Redis): string[] {
+  if (options.path) return ["-s", options.path];
+  const host = options.sentinels ? stream.remoteAddress : options.host;
+  return [
+    ...(options.tls ? ["--tls", "--sni", `${host}`] : []),
+    ...(options.username ? ["--user", options.username] : []),
+    "-h",
+    `${host}`,
+    "-p",
+    `${stream.remotePort}`,
+  ];
+}
+
+/** Writes a snapshot of one instant, as a Redis RDB file. The gateway may go on running. */
+export async function takeBackup(place: RedisPlace, file: string): Promise<void> {
+  const client = ["redis-cli", "valkey-cli"].find(isOnPath);
+  if (!client)
+    throw new Refusal("A backup needs redis-cli or valkey-cli on PATH (apt-get install redis-tools).");
+  const opened = await openRedis(place, () => {}, { visitor: true });
+  const draft = `${file}.${randomUUID()}`;
+  try {
+    const { redis } = opened;
+    if (!(await redis.exists(META_KEY))) throw new Error("this store is empty; check DATA_DIR and REDIS_URL");
+    // It holds the generated tokens and people's messages.
+    writeFileSync(draft, "", { mode: 0o600 });
+    const { password } = redis.options;
+    const env = { PATH: process.env.PATH, ...(password && { REDISCLI_AUTH: password }) };
+    await promisify(execFile)(client, [...addressOf(redis), "--rdb", draft], { env });
+    renameSync(draft, file);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw new Refusal(`No backup was written: ${messageOf(error).trim()}`);
+  } finally {
+    await opened.close();
+  }
+}

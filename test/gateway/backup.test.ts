@@ -1,0 +1,72 @@
+import { execFile } from "node:child_process";
+import { rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { CLI, startRig } from "../rig/index.js";
+
+function commandsFor(rig) {
+  const env = { PATH: process.env.PATH, DATA_DIR: rig.gateway.dataDir, REDIS_URL: rig.redis?.url };
+  return (...args: string[]) =>
+    new Promise<any>((resolve) =>
+      execFile(process.execPath, [CLI, ...args], { env, cwd: rig.dir }, (error, stdout, stderr) =>
+        resolve({ code: error?.code ?? 0, stdout, stderr }),
+      ),
+    );
+}
+
+test.each([
+  ["the private Redis", false],
+  ["an external Redis", true],
+])("a backup of %s restores quiesced, and what was waiting is never posted again", async (_, redis) => {
+  const { rig, gateway, server } = await startRig({ redis });
+  const run = commandsFor(rig);
+  await gateway.call("channel_open", { channelId: "ops" });
+  await server.incoming("ops", "before the backup");
+  await server.drop();
+  await gateway.call("channel_publish", {
+    channelId: "ops",
+    content: "waiting",
+    whenDown: "queue",
+    requestId: "k",
+  });
+  expect(await run("backup", "backup.rdb")).toMatchObject({ code: 0 });
+  expect(statSync(join(rig.dir, "backup.rdb")).mode & 0o777).toBe(0o600);
+  await server.restore();
+  await expect.poll(() => server.postedTexts()).toEqual(["waiting"]);
+  await gateway.stop();
+
+  expect(await run("restore", "backup.rdb")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("not empty"),
+  });
+  if (redis) await rig.redis.restart({ empty: true });
+  else rmSync(gateway.dataDir, { recursive: true });
+  expect(await run("restore", "backup.rdb")).toMatchObject({ code: 0 });
+
+  await gateway.start();
+  expect((await gateway.health()).mode).toBe("quiesced");
+  await gateway.admin.post("/admin/resume");
+  await expect.poll(() => server.openChannels()).toEqual(["ops"]);
+  expect((await gateway.get("/v1/posts/k")).body.state).toBe("unconfirmed");
+  expect(await gateway.heard()).toEqual(["before the backup"]);
+  await gateway.call("channel_publish", { channelId: "ops", content: "after" });
+  expect(server.postedTexts()).toEqual(["waiting", "after"]);
+});
+
+test("a file that is no backup, and a store with nothing in it, are refused", async () => {
+  const { rig } = await startRig({ start: false });
+  const run = commandsFor(rig);
+  writeFileSync(join(rig.dir, "notes.txt"), "not a snapshot at all");
+  expect(await run("restore", "notes.txt")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("not restored"),
+  });
+  expect(await run("restore", "missing.rdb")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("no file"),
+  });
+  expect(await run("backup", "empty.rdb")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("is empty"),
+  });
+});

@@ -1,0 +1,84 @@
+import { writeFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { startRig, tokenOf } from "../rig/index.js";
+
+const NEW_TOKEN = "a-rotated-token-0123456789";
+
+test("only changed servers are touched", async () => {
+  const { rig, gateway, servers } = await startRig({ servers: { same: {}, changed: {}, dropped: {} } });
+  const added = await rig.addServer("added");
+  rig.configure(({ mcpServers, agents }) => {
+    mcpServers.changed.env = { FLAVOUR: "new" };
+    mcpServers.added = added.endpoint;
+    delete mcpServers.dropped;
+    agents.ada.servers = ["same", "changed", "added"];
+  });
+  gateway.signal("SIGHUP");
+  await expect.poll(() => gateway.traces("gateway:reloaded")).toHaveLength(1);
+  await Promise.all([added.ready(), servers.changed.ready()]);
+  expect([servers.same, servers.changed, added].map(({ sessions }) => sessions.length)).toEqual([1, 2, 1]);
+  expect(servers.dropped.sessions[0].closed).toBe(true);
+  expect((await gateway.health()).servers.up).toBe(3);
+});
+
+test("tokens rotate, and a narrowed grant holds by the time the reload is answered", async () => {
+  const { rig, gateway, server } = await startRig();
+  rig.configure(({ mcpServers, agents }) => {
+    agents.ada.token = [NEW_TOKEN];
+    mcpServers.acme.grant = ["channels.register", "channels.lifecycle"];
+  });
+  server.mute("featureSets/update");
+  expect((await gateway.admin.post("/admin/reload")).status).toBe(200);
+  expect((await gateway.get("/v1/servers")).status).toBe(401);
+  const outcome = await gateway
+    .withToken(NEW_TOKEN)
+    .call("channel_publish", { channelId: "ops", content: "hi" });
+  expect(outcome.code).toBe("not-permitted");
+  expect(server.sessions).toHaveLength(1);
+});
+
+test("a bad file keeps the running config", async () => {
+  const { rig, gateway } = await startRig();
+  writeFileSync(rig.configFile, '{ "mcpServrs": {} }');
+  expect(await gateway.admin.post("/admin/reload")).toMatchObject({
+    status: 400,
+    body: { code: "invalid-config", effect: "none", detail: expect.stringContaining("mcpServrs") },
+  });
+  gateway.signal("SIGHUP");
+  await expect.poll(() => gateway.traces("gateway:reload-refused")).toHaveLength(2);
+  expect((await gateway.call("channel_open", { channelId: "ops" })).code).toBe("done");
+});
+
+test("a server that moves to a new agent keeps its decisions", async () => {
+  const { rig, gateway, server } = await startRig();
+  await gateway.call("channel_open", { channelId: "ops" });
+  rig.configure((config) => (config.agents = { bob: { token: tokenOf("bob"), servers: ["acme"] } }));
+  await gateway.admin.post("/admin/reload");
+  expect(await gateway.as("bob").channel("ops")).toMatchObject({ desired: "open", source: "agent" });
+  await expect.poll(() => [server.sessions.length, server.openChannels()]).toEqual([2, ["ops"]]);
+});
+
+test("unreadable state met on a reload refuses that agent alone, until it is repaired", async () => {
+  const { rig, gateway } = await startRig({
+    servers: { a: {}, b: {} },
+    agents: { ada: { servers: ["a"] }, bob: { servers: ["b"] } },
+  });
+  const added = await rig.addServer("c");
+  await rig.store().set("mcpl:server:c:decisions", "junk");
+  rig.configure(({ mcpServers, agents }) => {
+    mcpServers.c = added.endpoint;
+    agents.bob.servers.push("c");
+  });
+  expect((await gateway.admin.post("/admin/reload")).body.refusedAgents).toEqual(["bob"]);
+  expect(await gateway.as("bob").get("/v1/servers")).toMatchObject({
+    status: 503,
+    body: { code: "state-unreadable" },
+  });
+  expect((await gateway.call("channel_open", { channelId: "ops" })).code).toBe("done");
+  expect((await gateway.health()).status).toBe("degraded");
+  expect(added.sessions).toEqual([]);
+
+  await rig.store().del("mcpl:server:c:decisions");
+  await gateway.admin.post("/admin/reload");
+  await expect.poll(async () => (await gateway.health()).servers.up).toBe(3);
+});

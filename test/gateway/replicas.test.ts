@@ -1,0 +1,93 @@
+import { expect, test } from "vitest";
+import { startRig, until } from "../rig/index.js";
+
+const holdersSeenBy = async (gateway) =>
+  (await gateway.admin.get("/admin/agents")).body.agents.map(({ holder }) =>
+    holder === "here" ? gateway.url : holder,
+  );
+
+async function startPair(options = {}) {
+  const started = await startRig({ redis: true, gatewayConfig: { leaseMs: 2000 }, ...options });
+  const standby = started.rig.addGateway();
+  await standby.start();
+  return { ...started, holder: started.gateway, standby };
+}
+
+test("replicas spread the agents, and each answers for all of them", async () => {
+  const ids = ["a", "b", "c", "d"];
+  const { holder, standby, servers } = await startPair({
+    servers: Object.fromEntries(ids.map((id) => [id, {}])),
+    agents: Object.fromEntries(ids.map((id) => [id, { servers: [id] }])),
+  });
+  const pair = [holder, standby];
+  await expect
+    .poll(async () => (await holdersSeenBy(holder)).toSorted())
+    .toEqual(pair.flatMap(({ url }) => [url, url]).toSorted());
+  for (const replica of pair) {
+    await expect.poll(() => replica.health()).toMatchObject({ status: "ok", servers: { up: 4 } });
+    expect((await replica.admin.get("/admin/servers")).body.servers.map(({ id }) => id)).toEqual(ids);
+    for (const id of ids)
+      await replica.as(id).call("channel_publish", { channelId: "ops", content: replica.url });
+  }
+  for (const id of ids) {
+    expect(servers[id].postedTexts()).toEqual([holder.url, standby.url]);
+    expect(servers[id].sessions.filter(({ closed }) => !closed)).toHaveLength(1);
+  }
+  expect((await standby.admin.post("/admin/quiesce")).body.agents.toSorted()).toEqual(ids);
+  await expect.poll(async () => (await holder.health()).mode).toBe("quiesced");
+});
+
+test("streams and the operator's orders are forwarded, and a stream ends with its holder", async () => {
+  const { holder, standby, server } = await startPair();
+  const stream = await standby.stream("/v1/events", { origin: standby.url });
+  await server.mention("ops", "hello");
+  await expect.poll(() => stream.events).toMatchObject([{ content: [{ text: "hello" }] }]);
+  expect((await standby.admin.post("/admin/servers/acme/disconnect")).status).toBe(202);
+  expect((await holder.server()).reach).toBe("gone");
+  await holder.kill();
+  await stream.ended;
+});
+
+test("a forward that got no answer says so, and is not sent again", async () => {
+  const { standby, server } = await startPair();
+  const killed = server.killGatewayAt("channels/publish", "effect");
+  const post = { channelId: "ops", content: "once", requestId: "k" };
+  expect(await standby.post("/v1/tools/channel_publish", post)).toMatchObject({
+    status: 503,
+    body: { code: "forward-unanswered", effect: "unknown" },
+  });
+  await killed;
+  await until("the takeover", () => standby.traces("lease:acquired").length > 0);
+  await server.ready();
+  expect((await standby.call("channel_publish", post)).code).toBe("unconfirmed");
+  expect(server.postedTexts()).toEqual(["once"]);
+});
+
+test("on SIGTERM the lease is given up, not waited out", async () => {
+  const { holder, standby, server } = await startPair({ gatewayConfig: { leaseMs: 60_000 } });
+  await holder.call("channel_open", { channelId: "ops" });
+  await holder.stop();
+  await expect.poll(() => [server.sessions.length, server.openChannels()]).toEqual([2, ["ops"]]);
+  expect(await holdersSeenBy(standby)).toEqual([standby.url]);
+});
+
+test("a holder that wakes from a pause changes nothing, hands over what it heard, and drops its links", async () => {
+  const { holder, standby, server } = await startPair({ transport: "websocket" });
+  const [stale] = server.sessions;
+  holder.pause();
+  const heardLate = server.mention("ops", "said during the pause");
+  const askedLate = holder.post("/v1/tools/channel_publish", { channelId: "ops", content: "from the past" });
+  const forwarded = await standby.post("/v1/tools/channel_list");
+  expect(forwarded.body).toMatchObject({ code: "forward-unanswered", effect: "unknown" });
+  await until("the takeover", () => server.sessions.length === 2);
+  await server.ready();
+
+  holder.resume();
+  await until("the stale link to drop", () => stale.closed);
+  await heardLate;
+  const { body } = await askedLate;
+  expect(server.postedTexts()).toEqual(body.effect === "done" ? ["from the past"] : []);
+  expect(holder.traces("lease:lost")).toHaveLength(1);
+  await expect.poll(() => holder.heard()).toEqual(["said during the pause"]);
+  expect(await holdersSeenBy(holder)).toEqual([standby.url]);
+});
