@@ -39,7 +39,8 @@ function installDependencies() {
   );
   if (isCurrent) return;
   console.error("Installing dependencies.");
-  if (!run("npm ci --include=dev --no-audit --no-fund")) stop("That failed. To try again, run: npm ci");
+  if (!run("npm ci --include=dev --ignore-scripts --no-audit --no-fund"))
+    stop("That failed. To try again, run: npm ci");
 }
 
 function installRedis() {
