@@ -20,6 +20,7 @@ RUN apt-get update \
 COPY --from=build /app/package.json /app/package.json
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
+COPY src/gateway/console /app/src/gateway/console
 COPY examples/chat /app/examples/chat
 RUN chmod +x /app/dist/gateway/cli.js && ln -s /app/dist/gateway/cli.js /usr/local/bin/mcpl-gateway
 

@@ -1,11 +1,9 @@
 #!/usr/bin/env node
-import { createRequire } from "node:module";
 import { Command, Option } from "commander";
 import { Refusal } from "../contract/refusal.js";
+import { VERSION } from "./version.js";
 
 const USAGE_ERROR = 2;
-
-const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
 
 const configOption = () => new Option("-c, --config <file>", "the config file (default: gateway.json)");
 const urlOption = () => new Option("--url <url>", "where the gateway listens (default: from HOST and PORT)");
@@ -13,7 +11,7 @@ const urlOption = () => new Option("--url <url>", "where the gateway listens (de
 // Each command imports its own code, so that none pays for loading another's.
 const program = new Command("mcpl-gateway")
   .description("An MCPL host as a service, between agent runtimes and MCPL servers.")
-  .version(version)
+  .version(VERSION)
   .showHelpAfterError("Run with --help for usage.")
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : USAGE_ERROR))
   .addHelpText(
@@ -62,6 +60,19 @@ program
   .addOption(configOption())
   .addOption(urlOption())
   .action(async (options) => (await import("./commands/doctor.js")).doctor(options));
+
+program
+  .command("backup")
+  .description("write the whole store to a file")
+  .argument("<file>")
+  .action(async (file) => (await import("./commands/backup.js")).backup(file));
+
+program
+  .command("restore")
+  .description("load a backup into the store")
+  .argument("<file>")
+  .addOption(configOption())
+  .action(async (file, options) => (await import("./commands/restore.js")).restore(file, options));
 
 try {
   await program.parseAsync();

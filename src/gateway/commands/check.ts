@@ -1,6 +1,6 @@
+import { counted } from "../../contract/wording/phrases.js";
 import { loadConfig } from "../config/load.js";
 import { findTarget } from "./target.js";
-import { counted } from "./terminal.js";
 
 export function check(options: { config?: string }): void {
   const { configPath } = findTarget(options.config);

@@ -1,6 +1,6 @@
+import { counted } from "../../contract/wording/phrases.js";
 import type { Health } from "../health.js";
 import type { AgentList, ServerRow } from "./survey.js";
-import { counted } from "./terminal.js";
 
 /** Only a `fail` changes the exit code. */
 export interface Finding {

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { storeIdFile } from "../../queue/identity.js";
 import { type Environment, readEnvironment } from "../config/environment.js";
 
 export const DEFAULT_CONFIG = "gateway.json";
@@ -20,11 +21,16 @@ export function demoTarget(): Target {
   };
 }
 
-/** The file that was named; else gateway.json; else the demo, if it has run here. */
+/** The demo stands in only where it has run and there is no sign of a real gateway. */
 export function findTarget(configPath: string | undefined): Target {
-  if (configPath === undefined && !existsSync(DEFAULT_CONFIG)) {
-    const demo = demoTarget();
-    if (existsSync(demo.configPath)) return demo;
-  }
-  return { configPath: configPath ?? DEFAULT_CONFIG, environment: readEnvironment() };
+  const environment = readEnvironment();
+  const demo = demoTarget();
+  const isReal =
+    configPath !== undefined ||
+    environment.redisUrl !== undefined ||
+    [DEFAULT_CONFIG, storeIdFile(environment.dataDir)].some(existsSync);
+  if (isReal || !existsSync(demo.configPath))
+    return { configPath: configPath ?? DEFAULT_CONFIG, environment };
+  console.error(`There is no ${DEFAULT_CONFIG} here, so this is about the demo.`);
+  return demo;
 }
