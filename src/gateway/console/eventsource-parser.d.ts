@@ -1,0 +1,2 @@
+// The gateway serves this library beside the page.
+export * from "eventsource-parser";
