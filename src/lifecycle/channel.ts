@@ -8,6 +8,8 @@ import type { ServerChannels } from "./server-channels.js";
 export class Channel {
   /** An open of ours may have reached it, and no close has been confirmed since. */
   askedToOpen = false;
+  /** How often its server removed it, so that a request can tell whether that happened under it. */
+  removals = 0;
 
   constructor(
     readonly server: ServerChannels,

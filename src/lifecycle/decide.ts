@@ -3,7 +3,14 @@ import type { Finding } from "../contract/wording.js";
 import type { Backscroll } from "../contract/wording/decision.js";
 import type { Channel } from "./channel.js";
 import type { Decision } from "./decision.js";
-import { standingObstacle, type HistoryRequest, type Step, type StepResult } from "./requests.js";
+import {
+  NOT_ASKED,
+  standingObstacle,
+  STATE_AFTER,
+  type HistoryRequest,
+  type Step,
+  type StepResult,
+} from "./requests.js";
 import { takeStep } from "./steps.js";
 
 /** Stores a decision, or says why not. Call it inside `channel.deciding`. */
@@ -29,7 +36,7 @@ export async function carryOut(
   backscroll?: HistoryRequest,
 ): Promise<CarriedOut> {
   const { server } = channel;
-  const holds = () => !server.hasLifecycle || channel.observed === (step === "open" ? "open" : "closed");
+  const holds = () => !server.hasLifecycle || channel.observed === STATE_AFTER[step];
   if (!channel.listed && server.hasLifecycle) await server.session?.firstRegistration;
   const earlierFailure = server.session?.lastFailure.get(channel);
   const result = await server.requests.run(channel.id, async (): Promise<StepResult> => {
@@ -49,7 +56,7 @@ export async function carryOut(
   // With no obstacle of its own, or the store's, it is the reconciler's from here.
   const { obstacle } = result;
   const passing = !obstacle || obstacle.code === "store-refused" || obstacle.code === "superseded";
-  return { obstacle: passing ? { code: "unconfirmed", why: "not-asked" } : obstacle };
+  return { obstacle: passing ? NOT_ASKED : obstacle };
 }
 
 function backscrollOf({ obstacle, history }: StepResult): Backscroll {
@@ -66,16 +73,18 @@ export async function decide(
   let already = false;
   const refusal = await channel.deciding(async (): Promise<Finding | undefined> => {
     if (channel.desired === "tuned-out") return { kind: "channel-tuned-out", place: channel.place };
-    const onServer =
-      !channel.server.hasLifecycle || (channel.observed === change && !channel.requestInFlight);
-    already = channel.desired === change && onServer;
+    already = channel.server.hasLifecycle
+      ? channel.desired === change && channel.observed === change && !channel.requestInFlight
+      : channel.decision?.desired === change;
     return record(channel, channel.draft(change, "agent"));
   });
   if (refusal) return refusal;
   const result = await carryOut(channel, change === "open" ? "open" : "close", backscroll);
   const { place, desired } = channel;
-  const obstacle: Obstacle | undefined =
-    desired === "tuned-out" ? { code: "superseded", by: desired } : result.obstacle;
+  const { obstacle } = result;
+  if (desired !== change) {
+    return { kind: "decision-replaced", place, change, by: desired, removedBy: channel.removedBy };
+  }
   return obstacle
     ? { kind: "decision-pending", place, change, obstacle, wantedBackscroll: backscroll !== undefined }
     : { kind: "decision-holds", place, change, already, backscroll: result.backscroll };

@@ -2,9 +2,9 @@ import { isObject } from "../contract/json.js";
 import type { Obstacle } from "../contract/obstacle.js";
 import type { Finding } from "../contract/wording.js";
 import type { Acknowledgment } from "../contract/wording/decline.js";
+import { hindrance } from "../reach/hindrance.js";
 import type { Channel } from "./channel.js";
 import { carryOut, record } from "./decide.js";
-import { hindrance } from "../reach/hindrance.js";
 
 /** Answers an invitation. It stands once recorded, whatever becomes of its acknowledgment and its close. */
 export async function decline(channel: Channel, messageId: string, value?: string): Promise<Finding> {
@@ -60,8 +60,7 @@ export async function acknowledge(
         intent,
         value,
       });
-  if (!reply || reply.kind === "not-sent")
-    return { state: "not-posted", obstacle: blocked() ?? { code: "server-down" } };
+  if (!reply || reply.kind === "not-sent") return { state: "not-posted", obstacle: blocked() };
   const receipt = reply.kind === "result" && isObject(reply.result) ? reply.result : {};
   if (receipt.acknowledged === true) return { state: "posted" };
   if (receipt.acknowledged !== false) return { state: "unknown" };

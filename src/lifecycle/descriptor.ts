@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { isObject } from "../contract/json.js";
 
-const LONGEST_ID = 4096;
+export const LONGEST_ID = 4096;
 
 const lenient = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
 
@@ -22,6 +23,9 @@ export const descriptorSchema = z.object({
 });
 
 export type Descriptor = z.infer<typeof descriptorSchema>;
+
+/** The id of something that a server sent as a descriptor, unchecked. */
+export const idOf = (candidate: unknown): unknown => (isObject(candidate) ? candidate.id : undefined);
 
 export const catalogueEntry = z.object({ descriptor: descriptorSchema, removed: z.literal(true).optional() });
 export type CatalogueEntry = z.infer<typeof catalogueEntry>;

@@ -1,8 +1,8 @@
 import { distance } from "fastest-levenshtein";
 import type { Finding } from "../contract/wording.js";
 import { named } from "../contract/wording/phrases.js";
-import type { Channel } from "./channel.js";
 import { reachObstacle } from "../reach/hindrance.js";
+import type { Channel } from "./channel.js";
 import { bestLabelMatches, nameStem } from "./names.js";
 import type { ServerChannels } from "./server-channels.js";
 
@@ -64,19 +64,14 @@ export function explainMiss(
   const elsewhere = serverId === undefined ? [] : matchesOf(asked, all).slice(0, MOST_NEAR);
   if (serverId !== undefined && searched.length === 0 && elsewhere.length === 0)
     return noSuchServer(serverId, all);
+  const places = (channels: Channel[]) => channels.map((channel) => channel.place);
+  const near = places(nearTo(asked, searched));
   for (const reach of SOONEST_BACK_FIRST) {
     const owner = searched.find((server) => server.link.status.reach === reach && server.mayHaveChannels);
     const obstacle = owner && reachObstacle(owner.link, owner.context.clock.nowMs());
-    if (obstacle) return { kind: "channel-out-of-reach", asked, serverId: owner.link.id, obstacle };
+    if (obstacle) return { kind: "channel-out-of-reach", asked, serverId: owner.link.id, obstacle, near };
   }
-  const places = (channels: Channel[]) => channels.map((channel) => channel.place);
-  return {
-    kind: "unknown-channel",
-    asked,
-    serverId,
-    near: places(nearTo(asked, searched)),
-    elsewhere: places(elsewhere),
-  };
+  return { kind: "unknown-channel", asked, serverId, near, elsewhere: places(elsewhere) };
 }
 
 function nearTo(asked: string, servers: ServerChannels[]): Channel[] {

@@ -1,6 +1,6 @@
 import type { Job } from "../queue/jobs.js";
-import type { Channel } from "./channel.js";
 import { hindrance } from "../reach/hindrance.js";
+import type { Channel } from "./channel.js";
 import type { ServerChannels } from "./server-channels.js";
 import type { Session } from "./session.js";
 import { takeStep } from "./steps.js";

@@ -3,7 +3,7 @@ import { isObject, type JsonObject } from "../contract/json.js";
 import { LIMITS } from "../contract/limits.js";
 import { RPC, RpcError } from "../reach/rpc-error.js";
 import type { Connection } from "../reach/link.js";
-import { descriptorSchema, type Descriptor } from "./descriptor.js";
+import { descriptorSchema, idOf, type Descriptor } from "./descriptor.js";
 import type { ServerChannels } from "./server-channels.js";
 import type { Session } from "./session.js";
 
@@ -15,6 +15,8 @@ interface Announcement {
   /** A registration reasserts every decision; a change leaves what we observed. */
   afresh: boolean;
   offered: unknown[];
+  /** Offered too, as a deliberate change to what we hold. */
+  updated?: unknown[];
   removed: unknown[];
 }
 
@@ -36,9 +38,12 @@ const readRegister = (params: JsonObject): Announcement => ({
   removed: [],
 });
 
+const offeredIn = ({ offered, updated = [] }: Announcement) => offered.concat(updated);
+
 const readChanged = (params: JsonObject): Announcement => ({
   afresh: false,
-  offered: listIn(params, "added", []).concat(listIn(params, "updated", [])),
+  offered: listIn(params, "added", []),
+  updated: listIn(params, "updated", []),
   removed: listIn(params, "removed", []),
 });
 
@@ -53,7 +58,7 @@ export function takeRegistrations(server: ServerChannels): void {
     link.handle(method, {
       capability,
       handle: (params, { connection }) => accept(server, connection, read(params)),
-      answerEarly: (params) => ({ results: judge(server, read(params).offered).results }),
+      answerEarly: (params) => ({ results: judge(server, offeredIn(read(params))).results }),
     });
   }
   link.handle("channels/list", {
@@ -83,7 +88,7 @@ function judge(server: ServerChannels, offered: unknown[]): { accepted: Descript
   const accepted: Descriptor[] = [];
   let { room } = server.catalogue;
   const results = offered.map((candidate): Verdict => {
-    const id = isObject(candidate) ? candidate.id : undefined;
+    const id = idOf(candidate);
     const { data: descriptor } = descriptorSchema.safeParse(candidate);
     if (!descriptor)
       return { id, accepted: false, reason: "a descriptor needs an id of 1 to 4096 characters" };
@@ -112,17 +117,26 @@ async function accept(server: ServerChannels, connection: Connection, announceme
     if (!channel) continue;
     removed++;
     catalogue.put({ descriptor: channel.descriptor, removed: true });
+    channel.removals++;
     session?.listed.delete(channel);
     session?.observed.delete(channel);
     server.review(channel);
   }
-  const { accepted, results } = judge(server, announcement.offered);
+  const { accepted, results } = judge(server, offeredIn(announcement));
+  const updatedIds = new Set(announcement.updated?.map(idOf));
   for (const descriptor of accepted) {
+    // Some servers forget a subscription once we have accepted it, so only an update takes it back.
+    const subscribed = catalogue.known(descriptor.id)?.descriptor.initiallyOpen;
+    const withdrawn = updatedIds.has(descriptor.id) && descriptor.initiallyOpen === false;
+    if (subscribed && !withdrawn) descriptor.initiallyOpen = true;
     const channel = catalogue.put({ descriptor });
     session?.listed.add(channel);
+    session?.substituted.delete(channel);
     if (announcement.afresh) session?.observed.delete(channel);
     server.review(channel);
   }
+  if (announcement.afresh) session?.substituted.clear();
+  for (const { id, accepted } of results) if (!accepted && typeof id === "string") session?.noteRefused(id);
   const refused = results.length - accepted.length;
   context.trace({
     type: "channels:registered",
@@ -140,7 +154,6 @@ async function accept(server: ServerChannels, connection: Connection, announceme
 /** Servers count a channel only once it is accepted, so no open may overtake the answer. */
 function reconcileAfterAnswer(server: ServerChannels, session: Session, stored: Promise<unknown>): void {
   session.heardOfChannels = true;
-  session.substituted.clear();
   const answering = stored
     .then(() => new Promise(setImmediate))
     .then(() => {

@@ -1,13 +1,19 @@
 import { isObject, type JsonObject } from "../contract/json.js";
 import type { Obstacle } from "../contract/obstacle.js";
+import { hindrance, reachObstacle } from "../reach/hindrance.js";
 import type { Answer } from "../reach/link.js";
 import type { Channel } from "./channel.js";
 import { onTheWire } from "./decision.js";
-import { hindrance, reachObstacle } from "../reach/hindrance.js";
+import { idOf } from "./descriptor.js";
 import type { History } from "./listener.js";
 import type { Session } from "./session.js";
 
 export type Step = "open" | "close";
+
+export const STATE_AFTER = { open: "open", close: "closed" } as const;
+
+/** Nothing stands in the way for long, and the reconciler will ask. */
+export const NOT_ASKED: Obstacle = { code: "unconfirmed", why: "not-asked" };
 
 export interface HistoryRequest {
   limit: number;
@@ -23,7 +29,7 @@ export interface StepResult {
 export function standingObstacle(channel: Channel, step: Step): Obstacle | undefined {
   const { removedBy, desired, server } = channel;
   if (removedBy) return { code: "channel-unlisted", removedBy };
-  if ((onTheWire(desired) === "open") !== (step === "open")) return { code: "superseded", by: desired };
+  if (onTheWire(desired) !== STATE_AFTER[step]) return { code: "superseded", by: desired };
   if (!server.hasLifecycle) return undefined;
   const { connection } = server.link;
   if (!connection) return reachObstacle(server.link, server.context.clock.nowMs());
@@ -39,8 +45,9 @@ export async function send(channel: Channel, step: Step, history?: HistoryReques
   const { session, context, link } = server;
   const blocked = () => standingObstacle(channel, step) ?? hindrance(context, link, "channels.lifecycle");
   const obstacle = blocked();
-  if (obstacle || !session) return { obstacle: obstacle ?? { code: "server-down" } };
+  if (obstacle || !session) return { obstacle: obstacle ?? NOT_ASKED };
 
+  const { removals } = channel;
   if (step === "open") channel.askedToOpen = true;
   const onLate = (answer: Answer) => {
     if (step === "open") {
@@ -52,22 +59,26 @@ export async function send(channel: Channel, step: Step, history?: HistoryReques
   const reply = await session.connection.request(`channels/${step}`, paramsFor(channel, step, history), {
     onLate,
   });
-  switch (reply.kind) {
-    case "not-sent":
-      return { obstacle: blocked() ?? { code: "server-down" } };
-    case "no-answer":
-      // Whether or not it went through, an open leaves an open channel open.
-      if (step === "close" || channel.observed === "closed") observe(channel, session, undefined);
-      return { obstacle: { code: "unconfirmed", why: reply.why } };
-    case "error":
-      return { obstacle: { code: "server-refused", words: reply.message } };
-    case "result":
-      if (step === "open" && noteSubstitution(channel, session, reply))
-        return { obstacle: { code: "substituted" } };
-      if (step === "close") channel.askedToOpen = false;
-      observe(channel, session, step === "open" ? "open" : "closed");
-      return { history: history && historyIn(reply.result, history.limit) };
+  if (reply.kind === "not-sent") return { obstacle: blocked() ?? NOT_ASKED };
+  if (reply.kind !== "result") {
+    // It may have gone through all the same, which matters unless the channel was that way already.
+    if (channel.observed !== STATE_AFTER[step]) observe(channel, session, undefined);
+    return {
+      obstacle:
+        reply.kind === "error"
+          ? { code: "server-refused", words: reply.message }
+          : { code: "unconfirmed", why: reply.why },
+    };
   }
+  if (step === "open" && noteSubstitution(channel, session, reply))
+    return { obstacle: { code: "substituted" } };
+  // The answer may be about the channel as it was before its removal.
+  if (channel.removals !== removals) return send(channel, step, history);
+  if (step === "close") channel.askedToOpen = false;
+  observe(channel, session, STATE_AFTER[step]);
+  // Under an id that isn't this channel's, the history may be another's.
+  const ours = (openedIdIn(reply) ?? channel.id) === channel.id;
+  return { history: history && ours ? historyIn(reply.result, history.limit) : undefined };
 }
 
 function paramsFor({ id: channelId, descriptor }: Channel, step: Step, history?: HistoryRequest): JsonObject {
@@ -82,18 +93,26 @@ function observe(channel: Channel, session: Session, state: "open" | "closed" | 
   if (channel.server.review(channel)) channel.server.reconciler.later();
 }
 
+function openedIdIn(answer: Answer): string | undefined {
+  const id = answer.kind === "result" && isObject(answer.result) ? idOf(answer.result.channel) : undefined;
+  return typeof id === "string" ? id : undefined;
+}
+
 /** Some servers open the first channel of the type when nothing matches. A placeholder id is no other channel. */
 function noteSubstitution(channel: Channel, session: Session, answer: Answer): boolean {
-  const opened = answer.kind === "result" && isObject(answer.result) ? answer.result.channel : undefined;
-  const openedId = isObject(opened) ? opened.id : undefined;
   const { server, serverId, id: channelId } = channel;
-  const other = typeof openedId === "string" ? server.catalogue.known(openedId) : undefined;
-  if (!other || other === channel) return false;
-  server.context.trace({ type: "channel:substituted", serverId, channelId, openedId: other.id });
+  const openedId = openedIdIn(answer) ?? channelId;
+  const other = server.catalogue.known(openedId);
+  if (openedId === channelId || !(other || session.refused.has(openedId))) return false;
+  server.context.trace({ type: "channel:substituted", serverId, channelId, openedId });
   session.substituted.add(channel);
-  other.askedToOpen = true;
-  observe(other, session, "open");
-  server.reconciler.now();
+  if (other) {
+    other.askedToOpen = true;
+    // The answer lists it. Were it left unlisted, such as a DM, nothing would put it back.
+    if (!other.removedBy) session.listed.add(other);
+    if (other.observed !== "open") observe(other, session, undefined);
+    server.reconciler.now();
+  }
   return true;
 }
 

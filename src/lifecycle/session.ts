@@ -1,7 +1,9 @@
 import { within, type Clock } from "../contract/clock.js";
+import { LIMITS } from "../contract/limits.js";
 import type { Obstacle } from "../contract/obstacle.js";
 import type { Connection } from "../reach/link.js";
 import type { Channel } from "./channel.js";
+import { LONGEST_ID } from "./descriptor.js";
 import { RequestWindow } from "./request-window.js";
 
 const REGISTRATION_WAIT_MS = 2000;
@@ -14,6 +16,8 @@ export class Session {
   readonly adriftSinceMs = new Map<Channel, number>();
   /** Not tried again before the next registration or decision. */
   readonly substituted = new Set<Channel>();
+  /** Ids that the server offered and we turned down. */
+  readonly refused = new Set<string>();
   /** An open that asked for history went unanswered, so the next one asks for none. */
   readonly historyHung = new Set<Channel>();
   /** What the last request for each channel met, if it failed. */
@@ -35,6 +39,10 @@ export class Session {
     this.firstRegistration = within(clock, REGISTRATION_WAIT_MS, registered).then(() => {
       this.firstRegistration = undefined;
     });
+  }
+
+  noteRefused(id: string): void {
+    if (id.length <= LONGEST_ID && this.refused.size < LIMITS.channelsPerServer) this.refused.add(id);
   }
 
   stopWaitingForRegistration(): void {

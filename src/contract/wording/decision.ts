@@ -1,4 +1,4 @@
-import type { Place } from "../channel-state.js";
+import type { Desired, Place } from "../channel-state.js";
 import type { Obstacle, StoreObstacle } from "../obstacle.js";
 import { outcome } from "../outcome.js";
 import { causeOf, CONSEQUENCES } from "./obstacles.js";
@@ -73,15 +73,30 @@ export const DECISION_WORDING = {
     const cause = causeOf(obstacle, place.serverId, "open or close channels");
     // A channel whose close, or unanswered open, isn't confirmed may be in either state.
     const certain = change === "open" && obstacle.code !== "unconfirmed" && obstacle.code !== "quiesced";
-    const text =
-      obstacle.code === "superseded"
-        ? `Your decision to ${VERB[change]} channel ${channel} doesn't stand: ${cause}.`
-        : sentences(
-            `Channel ${channel} isn't ${certain ? change : `confirmed ${change}`} yet: ${cause}.`,
-            `Your decision is recorded, and ${prospect(obstacle, change)}.`,
-            wantedBackscroll && "That won't bring the backscroll you asked for; ask again once it is open.",
-          );
+    const text = sentences(
+      `Channel ${channel} isn't ${certain ? change : `confirmed ${change}`} yet: ${cause}.`,
+      `Your decision is recorded, and ${prospect(obstacle, change)}.`,
+      wantedBackscroll && "That won't bring the backscroll you asked for; ask again once it is open.",
+    );
     return outcome(obstacle.code, ...CONSEQUENCES[obstacle.code].decision, text, placeData(place));
+  },
+
+  /** A removal is the first thing to explain, but it mustn't promise what a later decision undid. */
+  "decision-replaced": (found: {
+    place: Place;
+    change: Change;
+    by: Desired;
+    removedBy?: "server" | "operator";
+  }) => {
+    const { place, change, by, removedBy } = found;
+    const code = removedBy ? "channel-unlisted" : "superseded";
+    const cause = (obstacle: Obstacle) => causeOf(obstacle, place.serverId, "");
+    const text = sentences(
+      removedBy &&
+        `Channel ${named(place.label)} isn't available: ${cause({ code: "channel-unlisted", removedBy })}.`,
+      `Your decision to ${VERB[change]} channel ${named(place.label)} doesn't stand: ${cause({ code: "superseded", by })}.`,
+    );
+    return outcome(code, ...CONSEQUENCES[code].decision, text, placeData(place));
   },
 
   "decision-not-recorded": ({ place, obstacle: { code } }: { place: Place; obstacle: StoreObstacle }) =>

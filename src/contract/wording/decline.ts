@@ -5,7 +5,10 @@ import { causeOf, CONSEQUENCES, DECIDED_TO } from "./obstacles.js";
 import { named, placeData, sentences } from "./phrases.js";
 
 export type Acknowledgment =
-  { state: "not-asked" | "posted" } | { state: "not-posted"; obstacle: Obstacle } | { state: "unknown" };
+  | { state: "not-asked" | "posted" }
+  /** Without an obstacle, the server is up but isn't reading what we send. */
+  | { state: "not-posted"; obstacle?: Obstacle }
+  | { state: "unknown" };
 
 export interface Declined {
   place: Place;
@@ -25,9 +28,13 @@ function acknowledgmentSentences({ place, acknowledgment, replacedBy, listed }: 
       return "Your acknowledgment may or may not have been posted, so declining again could post it twice.";
     case "not-posted": {
       const { obstacle } = acknowledgment;
-      const repeatCanHelp = !replacedBy && listed && CONSEQUENCES[obstacle.code].post[1] !== "ask-operator";
+      const needsOperator = obstacle && CONSEQUENCES[obstacle.code].post[1] === "ask-operator";
+      const repeatCanHelp = !replacedBy && listed && !needsOperator;
+      const cause = obstacle
+        ? causeOf(obstacle, place.serverId, "post acknowledgments")
+        : `server ${named(place.serverId)} isn't taking requests`;
       return sentences(
-        `Your acknowledgment wasn't posted: ${causeOf(obstacle, place.serverId, "post acknowledgments")}.`,
+        `Your acknowledgment wasn't posted: ${cause}.`,
         repeatCanHelp && "You can decline again later to retry it.",
       );
     }

@@ -37,11 +37,20 @@ export const LOOKUP_WORDING = {
     ),
 
   /** A name we have never heard, which a server that isn't up could own. */
-  "channel-out-of-reach": (found: { asked: string; serverId: string; obstacle: ReachObstacle }) => {
-    const { asked, serverId, obstacle } = found;
+  "channel-out-of-reach": (found: {
+    asked: string;
+    serverId: string;
+    obstacle: ReachObstacle;
+    near: Place[];
+  }) => {
+    const { asked, serverId, obstacle, near } = found;
     const [effect, next] = CONSEQUENCES[obstacle.code].post;
-    const text = `Nothing was done: no channel ${named(asked)} is known so far, and ${causeOf(obstacle, serverId, "")}. ${ADVICE[next]}`;
-    return outcome(obstacle.code, effect, next, text, { serverId, ...retryData(obstacle) });
+    const text = sentences(
+      `Nothing was done: no channel ${named(asked)} is known so far, and ${causeOf(obstacle, serverId, "")}.`,
+      ADVICE[next],
+      near.length > 0 && `Or you may have meant: ${describe(near)}.`,
+    );
+    return outcome(obstacle.code, effect, next, text, { serverId, near, ...retryData(obstacle) });
   },
 
   "channel-tuned-out": ({ place }: { place: Place }) =>

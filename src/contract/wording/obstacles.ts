@@ -63,7 +63,7 @@ export function causeOf(obstacle: Obstacle, serverId: string, act: string): stri
     case "store-unconfirmed":
       return "this host couldn't confirm that it saved your request";
     case "quiesced":
-      return "whoever runs this host has paused it";
+      return "this host has been paused by whoever runs it";
   }
 }
 
