@@ -1,20 +1,27 @@
 import { z } from "zod";
 
-export const POST_STATES = [
-  "queued",
-  "sending",
-  "posted",
-  "not-posted",
-  "unconfirmed",
-  "expired",
-  "cancelled",
-] as const;
+const MIB = 1024 * 1024;
+
+export const SPEECH_LIMITS = {
+  requestIdChars: 256,
+  parts: 100,
+  /** Of all waiting posts together, and again of all drafts. */
+  keptChars: 256 * MIB,
+  defaultExpirySeconds: 900,
+  longestExpirySeconds: 30 * 86_400,
+  openTurns: 10_000,
+  turnSilenceMs: 600_000,
+  previewChars: MIB,
+} as const;
+
+export const ENDED_STATES = ["posted", "not-posted", "unconfirmed", "expired", "cancelled"] as const;
+export const POST_STATES = ["queued", "sending", ...ENDED_STATES] as const;
 
 export const postState = z.enum(POST_STATES);
 export type PostState = z.infer<typeof postState>;
+export type EndedState = (typeof ENDED_STATES)[number];
 
-/** What became of a post, without its words. */
-export const postView = z.object({
+const onePost = z.object({
   requestId: z.string(),
   state: postState,
   serverId: z.string().optional().describe("Absent for words that had nowhere to go."),
@@ -25,4 +32,29 @@ export const postView = z.object({
   endedAt: z.string().optional(),
 });
 
+/** What became of a post, without its words. */
+export const postView = onePost.extend({
+  parts: z
+    .array(onePost)
+    .optional()
+    .describe("For a speech of several parts, whose own state is `unconfirmed` if they ended differently."),
+});
+
 export type PostView = z.infer<typeof postView>;
+
+export interface DraftView {
+  id: string;
+  /** Absent once it is posted. A list gives only its beginning, with `truncated`. */
+  text?: string;
+  truncated?: true;
+  /** The code and the text of the answer that made it a draft. */
+  reason?: string;
+  explanation?: string;
+  state: PostState;
+  serverId?: string;
+  channelId?: string;
+  messageId?: string;
+}
+
+export const turnPhase = z.enum(["completed", "aborted", "failed"]);
+export type TurnPhase = z.infer<typeof turnPhase>;

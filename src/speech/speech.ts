@@ -1,39 +1,123 @@
+import type { ContentBlock } from "../contract/events.js";
 import type { PostState, PostView } from "../contract/posts.js";
+import type { Finding } from "../contract/wording.js";
 import type { Inbox } from "../inbox/inbox.js";
 import type { Channels } from "../lifecycle/channels.js";
+import { matchesOf, type ChannelName } from "../lifecycle/lookup.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { Link } from "../reach/link.js";
+import { Admission } from "./admission.js";
+import { Destinations } from "./destinations.js";
+import { Drafts } from "./drafts.js";
+import { Ledger } from "./ledger.js";
+import { Outbox } from "./outbox.js";
+import { Posts } from "./posts.js";
+import type { Address } from "./records.js";
+import { Sender, type Sending } from "./sender.js";
+import { Turns } from "./turns.js";
 
 /** One agent's words going out. */
 export class Speech {
+  readonly posts: Posts;
+  readonly drafts: Drafts;
+  readonly #sender: Sender;
+
   /** Writes nothing. */
-  static async restore(_context: AgentContext, _channels: Channels, _inbox: Inbox): Promise<Speech> {
-    return new Speech();
+  static async restore(context: AgentContext, channels: Channels, inbox: Inbox): Promise<Speech> {
+    const destinations = new Destinations(channels, inbox);
+    const outbox = new Outbox(context, await Ledger.restore(context.store), inbox, destinations);
+    return new Speech(channels, destinations, outbox, await Turns.restore(context, destinations));
+  }
+
+  private constructor(
+    private readonly channels: Channels,
+    private readonly destinations: Destinations,
+    private readonly outbox: Outbox,
+    readonly turns: Turns,
+  ) {
+    const admission = new Admission(outbox, destinations);
+    this.#sender = new Sender(outbox, admission, destinations);
+    this.posts = new Posts(outbox);
+    this.drafts = new Drafts(outbox, admission, destinations);
+    const { store, mode } = outbox.context;
+    const wakeAll = () => {
+      outbox.wakeAll();
+      turns.closeOwed();
+    };
+    store.on("recovered", wakeAll).on("deposed", wakeAll);
+    mode.on("resumed", wakeAll).on("quiesced", wakeAll);
+    channels.on("registered", ({ link }) => outbox.wake(link.id));
+    channels.on("decided", (channel) => outbox.wakeChannel(channel.place));
   }
 
   /** Writes nothing. */
-  attach(_link: Link): void {}
+  attach(link: Link): void {
+    this.destinations.links.set(link.id, link);
+    // After the other rooms' listeners, and the link's own change, are through.
+    const wake = () => queueMicrotask(() => this.#wake(link.id));
+    for (const event of ["up", "drop", "grant", "settings"] as const) link.on(event, wake);
+  }
 
   /** The server is no longer this agent's. */
-  detach(_serverId: string): void {}
+  detach(serverId: string): void {
+    this.destinations.links.delete(serverId);
+    this.#wake(serverId);
+  }
 
   /** Every state is restored; servers connect and calls are served next. */
-  start(): void {}
+  start(): void {
+    this.outbox.start();
+    this.turns.start();
+  }
 
   /** Lets posts in flight end and starts no more. The caller bounds it. */
-  async stop(): Promise<void> {}
-
-  async listPosts(_state: PostState | undefined, _limit: number): Promise<PostView[]> {
-    return [];
+  stop(): Promise<void> {
+    this.turns.stop();
+    return this.outbox.stop();
   }
 
-  /** Undefined for an unknown key. */
-  async cancelPost(_requestId: string): Promise<PostView | undefined> {
-    return undefined;
-  }
-
-  /** Posts that wait for their server. */
+  /** Posts that were accepted and haven't ended. */
   get outboxDepth(): number {
-    return 0;
+    return this.outbox.ledger.live.size;
+  }
+
+  listPosts(state: PostState | undefined, limit: number): Promise<PostView[]> {
+    return this.posts.list(state, limit);
+  }
+
+  async cancelPost(requestId: string): Promise<PostView | undefined> {
+    return (await this.posts.cancel(requestId, "operator"))?.view;
+  }
+
+  /** Posts the content as it is, and opens nothing. */
+  publish(content: ContentBlock[], address: Address, sending: Sending): Promise<Finding> {
+    return this.#sender.publish(content, address, sending);
+  }
+
+  /** Routes the text by its `>>` lines. Without a destination of its own, it answers what its turn answers. */
+  speak(text: string, address: Address, how: Sending & { turnId?: string; ack?: string }): Promise<Finding> {
+    const ofTurn = how.turnId === undefined ? undefined : this.turns.spoke(how.turnId);
+    const named = address.replyTo !== undefined || address.channelId !== undefined;
+    return this.#sender.speak(text, named ? address : { replyTo: ofTurn }, how, how.ack);
+  }
+
+  /** A tuned-out channel's reader may post there, and learns of no other channel. */
+  async speakAsReader(content: ContentBlock[], name: ChannelName, requestId?: string): Promise<Finding> {
+    const servers = [...this.destinations.links.keys()]
+      .filter((id) => id === (name.serverId ?? id))
+      .flatMap((id) => this.channels.server(id) ?? []);
+    const [channel, other] = matchesOf(name.channelId, servers).filter(
+      ({ desired }) => desired === "tuned-out",
+    );
+    if (!channel || other) {
+      const tunedOut = this.destinations.tunedOut().map(({ place }) => place);
+      return { kind: "not-tuned-out", asked: name.channelId, tunedOut };
+    }
+    return this.publish(content, { serverId: channel.serverId, channelId: channel.id }, { requestId });
+  }
+
+  #wake(serverId: string): void {
+    this.outbox.wake(serverId);
+    this.turns.closeOwed();
   }
 }

@@ -1,1 +1,140 @@
-export const SPEECH_WORDING = {};
+import type { Place } from "../channel-state.js";
+import { outcome, type Outcome } from "../outcome.js";
+import { SPEECH_LIMITS, type DraftView, type PostState, type PostView } from "../posts.js";
+import { counted, named, sentences } from "./phrases.js";
+import { POST_WORDING } from "./post.js";
+
+const MOST_NAMED = 10;
+
+const NOWHERE = {
+  unnamed: "your words answer no message and name no channel",
+  "no-channel": "what you are replying to didn't come from a channel",
+  "unknown-event": "the event you are replying to isn't known, or is no longer kept",
+  "server-removed": "the server they were meant for is no longer yours",
+};
+
+export type Nowhere = keyof typeof NOWHERE;
+
+const STATE_WORDS: Record<PostState, string> = {
+  queued: "is waiting, and hasn't been posted yet",
+  sending: "is being sent",
+  posted: "was posted",
+  "not-posted": "wasn't posted",
+  unconfirmed: "may have been posted, in whole or in part",
+  expired: "expired, and wasn't posted",
+  cancelled: "was cancelled, and wasn't posted",
+};
+
+const EFFECT_WORDS = {
+  done: "posted",
+  recorded: "saved to go out later",
+  unknown: "possibly posted",
+  none: "not posted",
+};
+
+/** Several posts as one answer. */
+function together(parts: Outcome[], data: Outcome["data"]): Outcome {
+  const [first] = parts;
+  if (!first) return outcome("done", "done", "none", "Your words stay private, as you asked.", data);
+  if (parts.length === 1) return { ...first, data: { ...first.data, ...data } };
+  const tally = Object.entries(EFFECT_WORDS).flatMap(([effect, words]) => {
+    const count = parts.filter((part) => part.effect === effect).length;
+    return count === 0 ? [] : `${count} ${words}`;
+  });
+  const failed = parts.find((part) => !part.ok);
+  const text = sentences(
+    `Of ${counted(parts.length, "part")}: ${tally.join(", ")}.`,
+    failed && "Each part's own answer says why, and what works now; don't repeat the parts that went out.",
+  );
+  if (!parts.every((part) => part.code === first.code || (part.effect === "done" && first.effect === "done")))
+    return outcome("partial", "unknown", "check-first", text, data);
+  const { code, effect, next, data: own } = parts.find((part) => part.effect === "unknown") ?? first;
+  return outcome(code, effect, next, text, { ...data, retryAfterSeconds: own.retryAfterSeconds });
+}
+
+export const SPEECH_WORDING = {
+  ...POST_WORDING,
+
+  "post-parts": (found: { parts: Outcome[]; requestId?: string; acked?: boolean }) => {
+    const { parts, requestId, acked } = found;
+    return together(parts, { ...(requestId !== undefined && { requestId }), parts, acked });
+  },
+
+  "no-destination": ({ why }: { why: Nowhere }) =>
+    outcome(
+      "no-destination",
+      "none",
+      "fix-call",
+      `Nothing was posted, as there is nowhere to send it: ${NOWHERE[why]}. Name the channel you mean.`,
+    ),
+
+  "too-many-parts": ({ parts }: { parts: number }) =>
+    outcome(
+      "too-large",
+      "none",
+      "fix-call",
+      `Nothing was posted: this speech has ${parts} parts, and the limit is ${SPEECH_LIMITS.parts}. Send fewer at a time.`,
+    ),
+
+  "key-reused": ({ requestId, original }: { requestId: string; original: Outcome }) =>
+    outcome(
+      "key-reused",
+      "none",
+      "none",
+      `These words weren't posted: requestId ${named(requestId)} already belongs to other words or another channel. New words need a requestId of their own.`,
+      { requestId, original },
+    ),
+
+  "not-tuned-out": ({ asked, tunedOut }: { asked: string; tunedOut: Place[] }) => {
+    const names = tunedOut.slice(0, MOST_NAMED);
+    const text = sentences(
+      `Nothing was posted: you can speak only in a tuned-out channel, and ${named(asked)} doesn't name one.`,
+      names.length === 0
+        ? "None is tuned out now."
+        : `Tuned out now: ${names.map(({ label, channelId }) => `${named(label)} (id ${named(channelId)})`).join(", ")}${tunedOut.length > names.length ? " and others" : ""}.`,
+    );
+    return outcome("unknown-channel", "none", "fix-call", text, { tunedOut: names });
+  },
+
+  "post-status": ({ view }: { view: PostView }) =>
+    outcome("done", "done", "none", `Post ${named(view.requestId)} ${STATE_WORDS[view.state]}.`, view),
+
+  "post-list": ({ posts }: { posts: PostView[] }) =>
+    outcome("done", "done", "none", `${counted(posts.length, "post")}.`, { posts }),
+
+  /** `stopped` counts the parts that this call cancelled. */
+  "post-cancel": ({ view, stopped }: { view: PostView; stopped: number }) => {
+    const post = `Post ${named(view.requestId)}`;
+    if (view.state === "cancelled")
+      return outcome(stopped ? "done" : "already", "done", "none", `${post} ${STATE_WORDS.cancelled}.`, view);
+    if (stopped === 0) {
+      const text = `Nothing was cancelled: ${post.replace("P", "p")} ${STATE_WORDS[view.state]}.`;
+      return outcome("invalid-arguments", "none", "fix-call", text, view);
+    }
+    const text = `${post}: ${counted(stopped, "waiting part")} cancelled, but some of its words may have gone out before.`;
+    return outcome("partial", "unknown", "check-first", text, view);
+  },
+
+  "draft-list": ({ drafts, total }: { drafts: DraftView[]; total: number }) =>
+    outcome(
+      "done",
+      "done",
+      "none",
+      total === drafts.length
+        ? `${counted(total, "draft")}.`
+        : `The newest ${drafts.length} of ${counted(total, "draft")}.`,
+      { drafts, total },
+    ),
+
+  "drafts-dismissed": ({ drafts }: { drafts: DraftView[] }) =>
+    outcome("done", "done", "none", `Dismissed ${counted(drafts.length, "draft")}.`, { drafts }),
+
+  "draft-in-doubt": ({ draftId }: { draftId: string }) =>
+    outcome(
+      "unconfirmed",
+      "unknown",
+      "check-first",
+      `Draft ${named(draftId)} wasn't sent again, because it may have been posted already. Check the channel, and if it isn't there, resend with confirmDuplicate.`,
+      { draftId },
+    ),
+};

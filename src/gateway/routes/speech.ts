@@ -1,4 +1,82 @@
+import { z } from "zod";
+import { LIMITS } from "../../contract/limits.js";
+import { outcomeSchema } from "../../contract/outcome.js";
+import { postState, postView, type PostView } from "../../contract/posts.js";
+import { keyProblem } from "../../speech/keys.js";
 import type { Agent } from "../agent.js";
-import type { Route } from "./route.js";
+import { Problem, storeProblem } from "../http/problem.js";
+import { answerWith } from "../tools/run.js";
+import { waitingTerms } from "../tools/speech.js";
+import { agentRoute, type Route } from "./route.js";
+import { TURN_ROUTES } from "./turns.js";
 
-export const SPEECH_ROUTES: Route<Agent>[] = [];
+const unknownPost = () => new Problem(404, "unknown-post", "There is no post with this request id.");
+
+/** The answer's state says whether the cancel came in time. */
+export async function cancelPost(
+  { speech }: Agent,
+  requestId: string,
+  by: "agent" | "operator",
+): Promise<PostView> {
+  const cancelled = await speech.posts.cancel(requestId, by);
+  if (!cancelled) throw unknownPost();
+  if (!cancelled.stored) throw storeProblem("unconfirmed");
+  return cancelled.view;
+}
+
+export const SPEECH_ROUTES: Route<Agent>[] = [
+  agentRoute({
+    method: "post",
+    path: "/v1/speech",
+    summary: "Send what a model said: to the event it answers, and wherever its >> lines say.",
+    body: z.strictObject({
+      text: z.string(),
+      replyTo: z.string().optional().describe("The id of the event it answers."),
+      channelId: z.string().optional(),
+      serverId: z.string().optional(),
+      turnId: z.string().optional(),
+      requestId: z.string().optional(),
+      ack: z.string().optional().describe("An event id, acknowledged in the same write as the words."),
+      ...waitingTerms,
+    }),
+    answer: outcomeSchema,
+    handle: (agent, { body: { text, replyTo, channelId, serverId, ...how }, request }) =>
+      answerWith(agent, "speech", async () => {
+        const header = request.get("idempotency-key");
+        const problem = channelId === "" ? "channelId can't be empty" : keyProblem(how.requestId, header);
+        if (problem) return { kind: "invalid-arguments", problem };
+        const requestId = how.requestId ?? header;
+        return agent.speech.speak(text, { replyTo, channelId, serverId }, { ...how, requestId });
+      }),
+  }),
+  agentRoute({
+    method: "get",
+    path: "/v1/posts",
+    summary: "List posts: the unfinished in their order, then the ended, newest first.",
+    query: z.object({
+      state: postState.optional(),
+      limit: z.coerce.number().int().min(1).max(LIMITS.pageSize).default(100),
+    }),
+    answer: z.object({ posts: z.array(postView) }),
+    handle: async ({ speech }, { query }) => ({ posts: await speech.posts.list(query.state, query.limit) }),
+  }),
+  agentRoute({
+    method: "get",
+    path: "/v1/posts/{requestId}",
+    summary: "What became of a post or a speech.",
+    answer: postView,
+    async handle({ speech }, { params: { requestId = "" } }) {
+      const view = await speech.posts.status(requestId);
+      if (!view) throw unknownPost();
+      return view;
+    },
+  }),
+  agentRoute({
+    method: "delete",
+    path: "/v1/posts/{requestId}",
+    summary: "Cancel a post that waits. The answer's state says whether that was in time.",
+    answer: postView,
+    handle: (agent, { params: { requestId = "" } }) => cancelPost(agent, requestId, "agent"),
+  }),
+  ...TURN_ROUTES,
+];

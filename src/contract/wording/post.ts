@@ -1,0 +1,186 @@
+import type { Place } from "../channel-state.js";
+import { LIMITS } from "../limits.js";
+import type { Obstacle } from "../obstacle.js";
+import { outcome, type Code, type Next, type Outcome } from "../outcome.js";
+import { SPEECH_LIMITS } from "../posts.js";
+import { ADVICE, causeOf, CONSEQUENCES } from "./obstacles.js";
+import { counted, named, placeData, quoted, sentences } from "./phrases.js";
+
+/** What kept words from being posted, for certain. */
+export type Stop =
+  | Obstacle
+  | { code: "inbound-only" }
+  | { code: "no-threads" }
+  | { code: "not-reading" }
+  | { code: "outbox-full" }
+  | { code: "rate-limited"; posts: number; seconds: number; retryAfterSeconds: number };
+
+/** What became of the open that speech recorded, once it had failed. */
+export type PutBack = "put-back" | "open-by-default" | "overtaken" | "not-recorded";
+
+/** Why words may have been posted. */
+export type Doubt =
+  | { why: "timeout" | "link-lost" | "unclear" | "wrong-thread" | "notified" | "crash" | "backup" }
+  | { why: "error" | "partial"; words?: string };
+
+const KEPT_MIB = SPEECH_LIMITS.keptChars / 2 ** 20;
+
+function explain(stop: Stop, serverId: string, act: string): [Code, Next, cause: string, advice?: string] {
+  switch (stop.code) {
+    case "inbound-only":
+      return [stop.code, "fix-call", "it only brings messages in", "Choose a channel that takes posts."];
+    case "no-threads":
+      return [
+        "invalid-arguments",
+        "fix-call",
+        "its server doesn't let this host choose a thread there",
+        "Leave out threadId, and the server will place the post.",
+      ];
+    case "not-reading":
+      return ["server-down", "retry-later", `server ${named(serverId)} isn't taking requests`];
+    case "outbox-full":
+      return [
+        "rate-limited",
+        "retry-later",
+        `the limit on waiting posts (${LIMITS.waitingPosts} posts or ${KEPT_MIB} MiB) is reached`,
+      ];
+    case "rate-limited":
+      return [
+        stop.code,
+        "retry-later",
+        `it is limited to ${counted(stop.posts, "post")} in ${counted(stop.seconds, "second")}`,
+        `Try again in ${counted(stop.retryAfterSeconds, "second")}, if it still needs saying.`,
+      ];
+    case "superseded":
+      return [
+        stop.code,
+        "fix-call",
+        "a later decision closed the channel before your words left",
+        "Send them again only if you still want them there.",
+      ];
+    case "unconfirmed":
+      // Only an open gets here unconfirmed, and the words are known to have stayed.
+      return [stop.code, "retry-later", causeOf(stop, serverId, act)];
+    default:
+      return [stop.code, CONSEQUENCES[stop.code].post[1], causeOf(stop, serverId, act)];
+  }
+}
+
+const PUT_BACK: Record<PutBack, string> = {
+  "put-back": "the channel is back as it was",
+  "open-by-default": "that open was taken back, but the channel's default now opens it anyway",
+  overtaken: "a later decision on the channel overtook that open, and stands",
+  "not-recorded": "taking that open back couldn't be recorded, so the channel may still open",
+};
+
+function describe(doubt: Doubt, serverId: string): string {
+  const server = `server ${named(serverId)}`;
+  const saying = "words" in doubt && doubt.words ? `, saying ${quoted(doubt.words)}` : "";
+  return {
+    timeout: `${server} didn't answer in time`,
+    "link-lost": `${server} lost its connection before it answered`,
+    unclear: `${server} gave no clear receipt`,
+    "wrong-thread": `${server} reported a post, but not in the place asked for`,
+    notified: `${server} takes posts without confirming them`,
+    crash: "this host stopped while they were being sent",
+    backup: "this host was restored from a backup made while they were waiting",
+    error: `${server} answered with an error${saying}`,
+    partial: `${server} reported posting only part of them${saying}`,
+  }[doubt.why];
+}
+
+export interface Posted {
+  messageId?: string;
+  /** No thread could be asked for. */
+  untargeted?: "reply" | "post";
+  media?: true;
+  opened?: true;
+}
+
+/** One post. All but `posted` and `post-report` leave room for the sentence that a report adds. */
+export const POST_WORDING = {
+  posted: (found: { requestId: string; place: Place; receipt: Posted; already?: boolean }) => {
+    const { requestId, place, receipt, already } = found;
+    const { messageId, untargeted, media, opened } = receipt;
+    const text = sentences(
+      `${already ? "Already posted" : "Posted"} to channel ${named(place.label)}${opened ? ", which was opened for it" : ""}.`,
+      untargeted === "reply" && "The server chose the thread, as this channel doesn't let this host choose.",
+      media && "The receipt doesn't say whether anything but text was kept.",
+    );
+    const { serverId, channelId } = place;
+    const data = { requestId, serverId, channelId, messageId, placedBy: untargeted && "server" };
+    return outcome(already ? "already" : "done", "done", "none", text, data);
+  },
+
+  "not-posted": (found: { place: Place; stop: Stop; waited?: boolean; open?: { putBack?: PutBack } }) => {
+    const { place, stop, waited, open } = found;
+    const act = open ? "open channels" : "post";
+    const [code, next, cause, advice = ADVICE[next]] = explain(stop, place.serverId, act);
+    let why = waited ? `your words waited their turn, and by then ${cause}` : cause;
+    if (open) why = `it had to be opened first, and ${cause}`;
+    const putBack = open?.putBack ? `; ${PUT_BACK[open.putBack]}` : "";
+    const text = sentences(`Nothing was posted to channel ${named(place.label)}: ${why}${putBack}.`, advice);
+    const retry = "retryAfterSeconds" in stop && { retryAfterSeconds: stop.retryAfterSeconds };
+    return outcome(code, "none", next, text, { ...placeData(place), ...retry, putBack: open?.putBack });
+  },
+
+  "post-unconfirmed": ({ place, doubt, messageId }: { place: Place; doubt: Doubt; messageId?: string }) =>
+    outcome(
+      "unconfirmed",
+      ...CONSEQUENCES.unconfirmed.post,
+      `Your words may have been posted to channel ${named(place.label)}, in whole or in part: ${describe(doubt, place.serverId)}. This host won't send them again; check the channel before you do, or they could appear twice.`,
+      { ...placeData(place), messageId },
+    ),
+
+  "post-expired": ({ place, obstacle }: { place: Place; obstacle?: Obstacle }) =>
+    outcome(
+      "expired",
+      "none",
+      "none",
+      `Nothing was posted to channel ${named(place.label)}: your words expired while they waited${obstacle ? `, and ${causeOf(obstacle, place.serverId, "post")}` : ""}. They won't go out by themselves.`,
+      placeData(place),
+    ),
+
+  "post-cancelled": ({ place, by }: { place: Place; by: "agent" | "operator" }) =>
+    outcome(
+      "cancelled",
+      "none",
+      "none",
+      `Nothing was posted to channel ${named(place.label)}: ${by === "agent" ? "you" : "whoever runs this host"} cancelled the post while it waited.`,
+      placeData(place),
+    ),
+
+  "post-queued": (found: { requestId: string; place: Place; expiresAt: string; obstacle?: Obstacle }) => {
+    const { requestId, place, expiresAt, obstacle } = found;
+    const cause = obstacle ? `: ${causeOf(obstacle, place.serverId, "post")}` : "";
+    const text = `Your words for channel ${named(place.label)} are saved but not posted yet${cause}. They go out in order once that is possible, unless they expire first, at ${expiresAt}. Don't send them again: a notice will tell you how it ended.`;
+    return outcome("queued", "recorded", "wait", text, { requestId, ...placeData(place), expiresAt });
+  },
+
+  /** Nothing was sent, but the store may hold the words as waiting, and a restart would send them. */
+  "post-in-limbo": ({ requestId, place }: { requestId: string; place: Place }) =>
+    outcome(
+      "store-unconfirmed",
+      "unknown",
+      "retry-later",
+      `Nothing has been sent to channel ${named(place.label)} so far, but this host couldn't confirm its record of your words, so they may still go out. Repeating the call later with the same requestId is safe.`,
+      { requestId, ...placeData(place) },
+    ),
+
+  /** How a post that didn't go out ended, as it was worded then, and where its words are now. */
+  "post-report": (found: { requestId: string; told: Outcome; draft?: "kept" | "no-room" }) => {
+    const { requestId, told, draft } = found;
+    const text = sentences(
+      told.text,
+      draft === "kept" && `Your words are kept as draft ${named(requestId)}.`,
+      draft === "no-room" &&
+        `They aren't kept as a draft, as the limit on drafts (${LIMITS.drafts} or ${KEPT_MIB} MiB) is reached; dismiss some.`,
+    );
+    const data = { ...told.data, requestId, draftId: draft === "kept" ? requestId : undefined };
+    return { ...told, text, data };
+  },
+};
+
+/** A notice comes long after the call, so it says which post it is about. */
+export const noticeText = (requestId: string, { text }: Outcome, late: boolean): string =>
+  `${late ? "A late receipt settles" : "About"} your earlier post ${named(requestId)}: ${text}`;

@@ -1,0 +1,49 @@
+import { isoTime } from "../contract/clock.js";
+import type { PostView } from "../contract/posts.js";
+import { outcomeOf, type Finding } from "../contract/wording.js";
+import { Post } from "./post.js";
+import { hasFailed, type Ended, type Failure } from "./records.js";
+
+/** A post that is on its way, or the record of its end. */
+export type Known = Post | Ended;
+
+export const failure = (state: Failure["state"], finding: Finding, messageId?: string): Failure => ({
+  state,
+  messageId,
+  told: outcomeOf(finding),
+});
+
+export const notPosted = (found: Omit<Finding<"not-posted">, "kind">): Failure =>
+  failure("not-posted", { kind: "not-posted", ...found });
+
+export const unconfirmed = (found: Omit<Finding<"post-unconfirmed">, "kind">): Failure =>
+  failure("unconfirmed", { kind: "post-unconfirmed", ...found }, found.messageId);
+
+export function report(requestId: string, ended: Ended, draft?: "kept" | "no-room"): Finding {
+  return hasFailed(ended)
+    ? { kind: "post-report", requestId, told: ended.ending.told, draft }
+    : { kind: "posted", requestId, place: ended.route.place, receipt: ended.ending };
+}
+
+export function viewOf(requestId: string, known: Known): PostView {
+  const { route, acceptedAtMs } = known instanceof Post ? known.record : known;
+  const { serverId, channelId } = route?.place ?? {};
+  const common = { requestId, serverId, channelId, acceptedAt: isoTime(acceptedAtMs) };
+  if (known instanceof Post) {
+    const state = known.onWire ? "sending" : "queued";
+    return { ...common, state, expiresAt: isoTime(known.record.deadlineMs) };
+  }
+  const { state, messageId } = known.ending;
+  return { ...common, state, messageId, endedAt: isoTime(known.endedAtMs) };
+}
+
+/** A speech as one post. Parts that ended differently are neither all posted nor all unposted. */
+export function viewOfAll(requestId: string, parts: PostView[]): PostView | undefined {
+  const [first] = parts;
+  if (!first || first.requestId === requestId) return first;
+  const states = new Set(parts.map(({ state }) => state));
+  const underWay = (["sending", "queued"] as const).find((state) => states.has(state));
+  const mixed = states.has("posted") || states.has("unconfirmed") ? "unconfirmed" : "not-posted";
+  const state = underWay ?? (states.size === 1 ? first.state : mixed);
+  return { requestId, state, acceptedAt: first.acceptedAt, parts };
+}

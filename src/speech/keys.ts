@@ -1,0 +1,18 @@
+import { SPEECH_LIMITS } from "../contract/posts.js";
+
+const PART_SUFFIX = /~\d+$/;
+
+export const partId = (key: string, index: number): string => `${key}~${index}`;
+export const keyOf = (id: string): string => id.replace(PART_SUFFIX, "");
+
+/** What is wrong with a caller's key, given in the body, the header or both, as a clause. */
+export function keyProblem(requestId: string | undefined, header: string | undefined): string | undefined {
+  const key = requestId ?? header;
+  if (key === undefined) return undefined;
+  if (key !== (header ?? key)) return "requestId and the Idempotency-Key header differ";
+  if (key === "" || key.length > SPEECH_LIMITS.requestIdChars)
+    return `requestId needs 1 to ${SPEECH_LIMITS.requestIdChars} characters`;
+  return PART_SUFFIX.test(key)
+    ? "requestId can't end in ~ and a number, which names a part of a speech"
+    : undefined;
+}

@@ -1,0 +1,134 @@
+import { KeyedLock } from "../contract/keyed-lock.js";
+import { LIMITS } from "../contract/limits.js";
+import { ENDED_STATES, SPEECH_LIMITS, type EndedState } from "../contract/posts.js";
+import type { AgentStore } from "../queue/agent-store.js";
+import type { Archive } from "../queue/archive.js";
+import type { Batch } from "../queue/batch.js";
+import type { Table } from "../queue/table.js";
+import type { Known } from "./endings.js";
+import { keyOf, partId } from "./keys.js";
+import { Post } from "./post.js";
+import {
+  draftRecord,
+  endedRecord,
+  sizeOf,
+  waitingRecord,
+  type Draft,
+  type Ended,
+  type Waiting,
+} from "./records.js";
+
+/** Every post by its id: the unfinished and the drafts in memory, the ended in the store. */
+export class Ledger {
+  readonly live = new Map<string, Post>();
+  /** Ends that the archive doesn't show yet. */
+  readonly #landing = new Map<string, Ended>();
+  readonly #keys = new KeyedLock();
+  #draftChars = 0;
+
+  static async restore(store: AgentStore): Promise<Ledger> {
+    const waiting = await store.table({
+      name: "waiting posts",
+      key: store.key("outbox"),
+      schema: waitingRecord,
+      loses: "words that were accepted and haven't gone out",
+    });
+    const drafts = await store.table({
+      name: "drafts",
+      key: store.key("drafts"),
+      schema: draftRecord,
+      loses: "words that weren't posted",
+    });
+    const archive = await store.archive({
+      name: "record of posts",
+      key: store.key("posts"),
+      schema: endedRecord,
+      loses: "what was posted, so a repeated call would post again",
+      shelves: ENDED_STATES,
+      keepMs: LIMITS.requestKeyMs,
+    });
+    return new Ledger(waiting, drafts, archive);
+  }
+
+  private constructor(
+    readonly waiting: Table<Waiting>,
+    readonly drafts: Table<Draft>,
+    private readonly archive: Archive<Ended, EndedState>,
+  ) {
+    for (const [, draft] of drafts.entries()) this.#draftChars += sizeOf(draft.words);
+  }
+
+  /** Whoever may start or change a post holds its key, which the parts of a speech share. */
+  holding<T>(id: string, work: () => Promise<T>): Promise<T> {
+    return this.#keys.run(keyOf(id), work);
+  }
+
+  /** A draft holds its id for as long as it is kept. */
+  inMemory(id: string): Known | undefined {
+    return this.live.get(id) ?? this.#landing.get(id) ?? this.drafts.get(id)?.ended;
+  }
+
+  /** Throws StoreUnavailable. */
+  async find(id: string): Promise<Known | undefined> {
+    return this.inMemory(id) ?? this.archive.get(id);
+  }
+
+  /** The post with this key, or the parts of the speech with it, looking at `atLeast` parts. */
+  async findAll(key: string, atLeast = 1): Promise<Map<string, Known>> {
+    const partIds = (count: number) => Array.from({ length: count }, (_, index) => partId(key, index));
+    const inMemory = this.inMemory(key);
+    if (inMemory) return new Map([[key, inMemory]]);
+    const ids = [key, ...partIds(atLeast)];
+    const records = await Promise.all(ids.map((id) => this.find(id)));
+    const found = new Map<string, Known>();
+    let parts = 0;
+    records.forEach((known, index) => {
+      if (!known) return;
+      found.set(ids[index] ?? key, known);
+      if (index > 0) parts = (known instanceof Post ? known.record : known).identity.parts ?? 0;
+    });
+    return parts > atLeast ? this.findAll(key, parts) : found;
+  }
+
+  /** Newest first. Throws StoreUnavailable. */
+  async listEnded(state: EndedState, limit: number): Promise<[string, Ended][]> {
+    const landing = [...this.#landing].filter(([, { ending }]) => ending.state === state).reverse();
+    const changed = new Set(this.#landing.keys());
+    const stored = (await this.archive.list(state, limit)).filter(([id]) => !changed.has(id));
+    return [...landing, ...stored].slice(0, limit);
+  }
+
+  accept(batch: Batch, post: Post): void {
+    this.waiting.set(batch, post.id, post.record);
+    if (post.replaces) this.archive.delete(batch, post.id, post.replaces);
+  }
+
+  file(batch: Batch, id: string, ended: Ended, replaces?: EndedState): void {
+    this.archive.put(batch, id, ended, ended.ending.state, replaces);
+    if (!batch.certain) return;
+    this.#landing.set(id, ended);
+    batch.whenOver((landed) => landed && this.#landing.get(id) === ended && this.#landing.delete(id));
+  }
+
+  /** No draft is ever pushed out to make room for another. */
+  keepDraft(batch: Batch, id: string, draft: Draft): "kept" | "no-room" {
+    const growth = this.drafts.get(id) ? 0 : sizeOf(draft.words);
+    const full = this.drafts.size >= LIMITS.drafts || this.#draftChars + growth > SPEECH_LIMITS.keptChars;
+    if (growth > 0 && full) return "no-room";
+    this.drafts.set(batch, id, draft);
+    this.#countDraft(batch, growth);
+    return "kept";
+  }
+
+  dropDraft(batch: Batch, id: string): void {
+    const draft = this.drafts.get(id);
+    if (!draft) return;
+    this.drafts.delete(batch, id);
+    this.#countDraft(batch, -sizeOf(draft.words));
+  }
+
+  #countDraft(batch: Batch, chars: number): void {
+    this.#draftChars += chars;
+    batch.whenOver((landed) => landed || (this.#draftChars -= chars));
+  }
+}

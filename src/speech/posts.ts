@@ -1,0 +1,69 @@
+import { within } from "../contract/clock.js";
+import { ENDED_STATES, type PostState, type PostView } from "../contract/posts.js";
+import { StoreUnavailable } from "../queue/agent-store.js";
+import { failure, viewOf, viewOfAll } from "./endings.js";
+import type { Outbox } from "./outbox.js";
+import { Post } from "./post.js";
+import { RECORD_WAIT_MS } from "./recorder.js";
+
+export interface Cancellation {
+  view: PostView;
+  /** How many waiting parts were cancelled. */
+  stopped: number;
+  /** False when a restart could still send them. */
+  stored: boolean;
+}
+
+const newestFirst = (a: PostView, b: PostView) => Date.parse(b.endedAt ?? "") - Date.parse(a.endedAt ?? "");
+
+/** Looking posts up, and cancelling them. Each throws StoreUnavailable before anything happens. */
+export class Posts {
+  constructor(private readonly outbox: Outbox) {}
+
+  async status(requestId: string): Promise<PostView | undefined> {
+    const found = await this.outbox.ledger.findAll(requestId);
+    return viewOfAll(
+      requestId,
+      [...found].map(([id, known]) => viewOf(id, known)),
+    );
+  }
+
+  /** Unfinished posts in the order they were accepted, then ended ones, newest first. */
+  async list(state: PostState | undefined, limit: number): Promise<PostView[]> {
+    const { ledger } = this.outbox;
+    const unfinished: PostView[] = [];
+    for (const post of ledger.live.values()) {
+      if (unfinished.length === limit) return unfinished;
+      const own = post.onWire ? "sending" : "queued";
+      if (post.recorded && own === (state ?? own)) unfinished.push(viewOf(post.id, post));
+    }
+    const shelves = ENDED_STATES.filter((shelf) => shelf === (state ?? shelf));
+    const listed = new Set(unfinished.map(({ requestId }) => requestId));
+    const ended = (await Promise.all(shelves.map((shelf) => ledger.listEnded(shelf, limit))))
+      .flat()
+      .flatMap(([id, record]) => (listed.has(id) ? [] : viewOf(id, record)));
+    return [...unfinished, ...ended.sort(newestFirst)].slice(0, limit);
+  }
+
+  /** Stops whatever of it hasn't left. Undefined for an unknown key. */
+  cancel(requestId: string, by: "agent" | "operator"): Promise<Cancellation | undefined> {
+    const { outbox } = this;
+    const { ledger, context } = outbox;
+    return ledger.holding(requestId, async () => {
+      const found = await ledger.findAll(requestId);
+      const waiting = [...found.values()]
+        .filter((known) => known instanceof Post)
+        .filter((post) => post.recorded && !post.onWire && !post.ended);
+      if (waiting.length > 0 && !context.store.mayAct) throw new StoreUnavailable("it can't take a write");
+      // Last first, so that ending one part doesn't let the next leave.
+      const writes = waiting.toReversed().map((post) => {
+        const ending = failure("cancelled", { kind: "post-cancelled", place: post.record.route.place, by });
+        return outbox.end(post, ending, { expected: by === "agent" });
+      });
+      const views = [...found].map(([id, known]) => viewOf(id, ledger.inMemory(id) ?? known));
+      const landed = await within(context.clock, RECORD_WAIT_MS, Promise.all(writes));
+      const view = viewOfAll(requestId, views);
+      return view && { view, stopped: waiting.length, stored: landed?.every(Boolean) ?? false };
+    });
+  }
+}

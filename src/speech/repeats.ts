@@ -1,0 +1,32 @@
+import { outcomeOf, type Finding } from "../contract/wording.js";
+import type { Submission } from "./admission.js";
+import { isRoute } from "./destinations.js";
+import { report, type Known } from "./endings.js";
+import { Post } from "./post.js";
+import { hasFailed, type Failed } from "./records.js";
+
+/** Whether a submission is the words and the channel that its id already stands for. */
+export function isRepeat({ identity, route }: Submission, known: Known): boolean {
+  const first = known instanceof Post ? known.record : known;
+  if (first.identity.print !== identity.print) return false;
+  if (first.identity.aim === identity.aim || !first.route) return true;
+  return (
+    isRoute(route) &&
+    route.place.serverId === first.route.place.serverId &&
+    route.place.channelId === first.route.place.channelId &&
+    route.threadId === first.route.threadId
+  );
+}
+
+/** Only words that certainly weren't posted, and weren't given up, are tried again by a repeat. */
+export const isRetried = (known: Known): known is Failed =>
+  !(known instanceof Post) && hasFailed(known) && known.ending.state === "not-posted";
+
+export function keyReused(requestId: string, earlier: Map<string, Known>): Finding {
+  const parts = [...earlier].map(([id, known]) =>
+    outcomeOf(known instanceof Post ? known.queued() : report(id, known)),
+  );
+  const [first] = parts;
+  const original = first && parts.length === 1 ? first : outcomeOf({ kind: "post-parts", parts, requestId });
+  return { kind: "key-reused", requestId, original };
+}

@@ -1,0 +1,129 @@
+import { randomUUID } from "node:crypto";
+import type { ContentBlock } from "../contract/events.js";
+import { SPEECH_LIMITS } from "../contract/posts.js";
+import { outcomeOf, type Finding } from "../contract/wording.js";
+import type { Batch } from "../queue/batch.js";
+import type { Admission, Admitted, Submission, Terms } from "./admission.js";
+import { isRoute, type Destinations, type Unrouted } from "./destinations.js";
+import { report, type Known } from "./endings.js";
+import { partId } from "./keys.js";
+import type { Outbox } from "./outbox.js";
+import { Post } from "./post.js";
+import { fingerprint, type Address, type Route } from "./records.js";
+import { isRepeat, isRetried, keyReused } from "./repeats.js";
+import { splitSpeech } from "./routing.js";
+
+export interface Sending extends Terms {
+  requestId?: string;
+}
+
+const NO_WORDS: Finding = { kind: "invalid-arguments", problem: "the speech has no words" };
+const UNKNOWN_ACK: Finding = { kind: "invalid-arguments", problem: "ack isn't the id of one of your events" };
+
+const aimOf = ({ target, replyTo, channelId, serverId, threadId }: Address) =>
+  fingerprint([target, replyTo, channelId, serverId, threadId]);
+
+/** Turns calls into posts, once for each key. Both ways in throw StoreUnavailable before anything happens. */
+export class Sender {
+  constructor(
+    private readonly outbox: Outbox,
+    private readonly admission: Admission,
+    private readonly destinations: Destinations,
+  ) {}
+
+  async publish(content: ContentBlock[], address: Address, sending: Sending): Promise<Finding> {
+    const route = await this.destinations.resolve(address);
+    const { requestId } = sending;
+    const id = requestId ?? randomUUID();
+    const identity = { print: fingerprint(content), aim: aimOf(address) };
+    const submissions = [{ id, identity, words: { content }, route }];
+    const admitted = await this.#once(requestId, submissions, (fresh) =>
+      isRoute(route) || fresh.length === 0
+        ? this.#admit(fresh, sending)
+        : Promise.resolve(this.#unrouted(route)),
+    );
+    return "kind" in admitted ? admitted : (admitted.answers[0] ?? NO_WORDS);
+  }
+
+  /** `ack` is recorded in the same write as the words. */
+  async speak(text: string, address: Address, sending: Sending, ack?: string): Promise<Finding> {
+    const all = splitSpeech(text);
+    const parts = all.filter((part) => !part.private);
+    if (all.length === 0) return NO_WORDS;
+    if (parts.length > SPEECH_LIMITS.parts) return { kind: "too-many-parts", parts: parts.length };
+    const requestId = sending.requestId ?? randomUUID();
+    const print = fingerprint(text);
+    const several = parts.length > 1 ? parts.length : undefined;
+    const submissions = await Promise.all(
+      parts.map(async ({ target, text }, index): Promise<Submission> => {
+        const own = target === undefined ? address : { target };
+        return {
+          id: several ? partId(requestId, index) : requestId,
+          identity: { print, aim: aimOf(own), parts: several },
+          words: { content: [{ type: "text", text }], speech: true },
+          address: own,
+          route: await this.destinations.resolve(own),
+        };
+      }),
+    );
+    const admitted = await this.#once(sending.requestId, submissions, async (fresh) => {
+      for (const { route } of fresh) this.#unrouted(route);
+      if (ack === undefined) return this.#admit(fresh, sending);
+      const admit = (addAck: (batch: Batch) => void) => this.admission.admit(fresh, sending, addAck);
+      return (await this.outbox.inbox.withAck(ack, admit)) ?? UNKNOWN_ACK;
+    });
+    if ("kind" in admitted) return admitted;
+    if (parts.length === 0 && !admitted.stored)
+      return { kind: "not-saved", obstacle: { code: "store-unconfirmed" } };
+    const outcomes = await Promise.all(admitted.answers.map(async (answer) => outcomeOf(await answer)));
+    return {
+      kind: "post-parts",
+      requestId,
+      parts: outcomes,
+      acked: ack === undefined ? undefined : admitted.stored,
+    };
+  }
+
+  #admit(submissions: Submission[], terms: Terms): Promise<Admitted> {
+    return submissions.length > 0
+      ? this.admission.admit(submissions, terms)
+      : Promise.resolve({ answers: [], stored: true });
+  }
+
+  #unrouted<Found extends Route | Unrouted>(found: Found): Found {
+    if (!isRoute(found) && found.kind === "no-destination")
+      this.outbox.context.trace({ type: "speech:unrouted", reason: "no locus" });
+    return found;
+  }
+
+  /** Admits what the key hasn't done yet, and answers the rest from its record. A key of ours has done nothing. */
+  #once(
+    key: string | undefined,
+    submissions: Submission[],
+    admit: (fresh: Submission[]) => Promise<Admitted | Finding>,
+  ): Promise<Admitted | Finding> {
+    if (key === undefined) return admit(submissions);
+    const { ledger } = this.outbox;
+    return ledger.holding(key, async () => {
+      const earlier = await ledger.findAll(key, Math.max(1, submissions.length));
+      for (const [id, known] of earlier) {
+        const submission = submissions.find((candidate) => candidate.id === id);
+        if (!submission || !isRepeat(submission, known)) return keyReused(key, earlier);
+      }
+      const fresh: Submission[] = [];
+      const repeated = submissions.map((submission) => {
+        const known = earlier.get(submission.id);
+        if (known && !isRetried(known)) return this.#answerAgain(submission.id, known);
+        return void fresh.push({ ...submission, earlier: known });
+      });
+      const admitted = await admit(fresh);
+      if ("kind" in admitted) return admitted;
+      return { ...admitted, answers: repeated.flatMap((answer) => answer ?? admitted.answers.shift() ?? []) };
+    });
+  }
+
+  #answerAgain(id: string, known: Known): Finding | Promise<Finding> {
+    if (known instanceof Post) return this.outbox.follow(known);
+    return report(id, known, this.outbox.ledger.drafts.get(id) && "kept");
+  }
+}
