@@ -4,6 +4,7 @@ import { sharedRig } from "../rig/index.js";
 
 const { gateway, server, redis } = await sharedRig({ redis: true, config: { catchUp: 0 } });
 const { open, close, decline, list, reaches } = channelTools(gateway);
+const A_DECISION = '"source":"agent"';
 const UNCONFIRMED = { code: "store-unconfirmed", effect: "unknown", next: "retry-later" };
 
 async function healthIs(status: number) {
@@ -60,7 +61,7 @@ test("the store's refusal is explained ahead of a removal and of the server bein
 
 test("a decision whose reply was lost is unconfirmed, and is applied once it is read back", async () => {
   await server.add("landed");
-  void redis.proxy.dropReply("landed\r\n{");
+  void redis.proxy.dropReply(A_DECISION);
   expect(await open("landed")).toMatchObject(UNCONFIRMED);
   await reaches("landed", { desired: "open", observed: "open" });
   expect(asked(server, "landed")).toEqual(["open"]);
@@ -68,7 +69,7 @@ test("a decision whose reply was lost is unconfirmed, and is applied once it is 
 
 test("nothing is sent for such a decision before it is read back", async () => {
   await server.add("doubted");
-  const lost = redis.proxy.dropReply("doubted\r\n{").then(() => redis.proxy.cut());
+  const lost = redis.proxy.dropReply(A_DECISION).then(() => redis.proxy.cut());
   expect(await open("doubted")).toMatchObject(UNCONFIRMED);
   await lost;
   await healthIs(503);
@@ -80,7 +81,7 @@ test("nothing is sent for such a decision before it is read back", async () => {
 
 test("a decision that was lost on its way is never applied", async () => {
   await server.add("missed-it");
-  void redis.proxy.dropRequest("missed-it\r\n{");
+  void redis.proxy.dropRequest(A_DECISION);
   expect(await open("missed-it")).toMatchObject(UNCONFIRMED);
   await recovered();
   expect(await gateway.channel("missed-it")).toMatchObject({ desired: "closed", source: "default" });
@@ -89,7 +90,7 @@ test("a decision that was lost on its way is never applied", async () => {
 
 test("a lost decision that turns up after the read-back is shut out", async () => {
   await server.add("straggler");
-  const delayed = redis.proxy.delayRequest("straggler\r\n{");
+  const delayed = redis.proxy.delayRequest(A_DECISION);
   expect(await open("straggler")).toMatchObject(UNCONFIRMED);
   await recovered();
   const land = await delayed;

@@ -1,7 +1,7 @@
 import type { Desired, Place } from "../channel-state.js";
 import type { Obstacle, StoreObstacle } from "../obstacle.js";
 import { outcome } from "../outcome.js";
-import { causeOf, CONSEQUENCES } from "./obstacles.js";
+import { causeOf, CONSEQUENCES, DECIDED_TO } from "./obstacles.js";
 import { counted, named, placeData, sentences } from "./phrases.js";
 
 type Change = "open" | "closed";
@@ -38,7 +38,7 @@ function prospect(obstacle: Obstacle, change: Change): string {
 function backscrollSentence(backscroll: Backscroll, serverId: string): string {
   switch (backscroll.kind) {
     case "fetched":
-      return `Backscroll: ${counted(backscroll.messages.length, "earlier message")}${backscroll.truncated ? ", and there are more before them" : ""}.`;
+      return `Backscroll: ${counted(backscroll.messages.length, "earlier message")}${backscroll.truncated ? ", with more before that" : ""}.`;
     case "unavailable":
       return "The server gave no backscroll for it.";
     case "failed":
@@ -71,8 +71,9 @@ export const DECISION_WORDING = {
     const { place, change, obstacle, wantedBackscroll } = found;
     const channel = named(place.label);
     const cause = causeOf(obstacle, place.serverId, "open or close channels");
-    // A channel whose close, or unanswered open, isn't confirmed may be in either state.
-    const certain = change === "open" && obstacle.code !== "unconfirmed" && obstacle.code !== "quiesced";
+    // After a request that failed or has yet to leave, or any close, the channel may be in either state.
+    const certain =
+      change === "open" && !["unconfirmed", "server-refused", "quiesced"].includes(obstacle.code);
     const text = sentences(
       `Channel ${channel} isn't ${certain ? change : `confirmed ${change}`} yet: ${cause}.`,
       `Your decision is recorded, and ${prospect(obstacle, change)}.`,
@@ -90,11 +91,10 @@ export const DECISION_WORDING = {
   }) => {
     const { place, change, by, removedBy } = found;
     const code = removedBy ? "channel-unlisted" : "superseded";
-    const cause = (obstacle: Obstacle) => causeOf(obstacle, place.serverId, "");
     const text = sentences(
       removedBy &&
-        `Channel ${named(place.label)} isn't available: ${cause({ code: "channel-unlisted", removedBy })}.`,
-      `Your decision to ${VERB[change]} channel ${named(place.label)} doesn't stand: ${cause({ code: "superseded", by })}.`,
+        `Channel ${named(place.label)} isn't available: ${causeOf({ code: "channel-unlisted", removedBy }, place.serverId, "")}.`,
+      `Your decision to ${VERB[change]} channel ${named(place.label)} doesn't stand: a later decision to ${DECIDED_TO[by]} replaced it.`,
     );
     return outcome(code, ...CONSEQUENCES[code].decision, text, placeData(place));
   },
