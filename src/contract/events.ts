@@ -3,6 +3,9 @@ import { z } from "zod";
 export const AUDIENCES = ["agent", "reader"] as const;
 export type Audience = (typeof AUDIENCES)[number];
 
+export const TUNE_OUT_ENDS = ["cancelled", "reader", "expired", "addressed"] as const;
+export type TuneOutEnd = (typeof TUNE_OUT_ENDS)[number];
+
 export const contentBlock = z.looseObject({ type: z.string() });
 export type ContentBlock = z.infer<typeof contentBlock>;
 
@@ -13,7 +16,13 @@ const common = {
   audience: z.literal("reader").optional(),
 };
 
-const fromServer = { serverId: z.string(), tags: z.array(z.string()), content: z.array(contentBlock) };
+const fromServer = {
+  serverId: z.string(),
+  sentAt: z.string().optional().describe("When its server says it happened."),
+  author: z.object({ id: z.string().optional(), name: z.string().optional() }).optional(),
+  tags: z.array(z.string()),
+  content: z.array(contentBlock),
+};
 const inChannel = { serverId: z.string(), channelId: z.string(), channelLabel: z.string() };
 
 export const messageEvent = z.object({
@@ -23,14 +32,18 @@ export const messageEvent = z.object({
   ...inChannel,
   messageId: z.string().optional(),
   threadId: z.string().optional(),
-  author: z.object({ id: z.string().optional(), name: z.string().optional() }).optional(),
   invitation: z.string().optional(),
   recovered: z.literal(true).optional(),
 });
 
 export const inboxEvent = z.discriminatedUnion("type", [
   messageEvent,
-  z.object({ ...common, type: z.literal("event"), ...fromServer }),
+  z.object({
+    ...common,
+    type: z.literal("event"),
+    ...fromServer,
+    origin: z.record(z.string(), z.unknown()).optional(),
+  }),
   z.object({
     ...common,
     type: z.literal("notice"),
@@ -45,6 +58,9 @@ export const inboxEvent = z.discriminatedUnion("type", [
     type: z.literal("backlog"),
     ...inChannel,
     text: z.string(),
+    reason: z.enum(TUNE_OUT_ENDS),
+    note: z.string().optional().describe("The reader's own words, if it ended the tune-out."),
+    omitted: z.int().describe("How many earlier messages were held and are left out."),
     messages: z.array(messageEvent),
   }),
   z.object({
@@ -52,14 +68,36 @@ export const inboxEvent = z.discriminatedUnion("type", [
     type: z.literal("inference-request"),
     serverId: z.string(),
     messages: z.array(z.looseObject({ role: z.string() })),
+    featureSet: z.string().optional(),
+    stream: z.boolean().describe("Whether chunks reach the server."),
     conversationId: z.string().optional(),
     preferences: z.record(z.string(), z.unknown()).optional(),
   }),
 ]);
 
+export type MessageEvent = z.infer<typeof messageEvent>;
 export type InboxEvent = z.infer<typeof inboxEvent>;
 
 /** An event before the inbox gives it its id and time. */
 export type EventDraft<Type extends InboxEvent["type"] = InboxEvent["type"]> = {
   [T in Type]: Omit<Extract<InboxEvent, { type: T }>, "id" | "at">;
 }[Type];
+
+export const inboxPage = z.object({
+  events: z.array(inboxEvent),
+  cursor: z.string().describe("The next `after`."),
+  more: z.boolean(),
+  gap: z.literal(true).optional().describe("Events after the cursor that was given are no longer kept."),
+});
+
+export type InboxPage = z.infer<typeof inboxPage>;
+
+/** Why we can refuse what a server sends. */
+export const REFUSAL_REASONS = [
+  "invalid",
+  "unknown-channel",
+  "not-allowed",
+  "inbox-full",
+  "store-away",
+] as const;
+export type RefusalReason = (typeof REFUSAL_REASONS)[number];

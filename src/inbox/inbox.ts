@@ -1,84 +1,182 @@
-import type { ContentBlock, EventDraft, InboxEvent } from "../contract/events.js";
+import { isoTime, repeat } from "../contract/clock.js";
+import type { Audience, ContentBlock, EventDraft, InboxEvent } from "../contract/events.js";
+import { messageOf } from "../contract/json.js";
+import { LIMITS } from "../contract/limits.js";
 import type { SettingsPatch } from "../contract/settings.js";
 import type { Channel } from "../lifecycle/channel.js";
 import type { Channels } from "../lifecycle/channels.js";
 import type { AgentContext } from "../queue/agent-context.js";
+import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Batch } from "../queue/batch.js";
+import type { Blob } from "../queue/blobs.js";
+import type { AttemptResult } from "../queue/journal.js";
 import type { Link } from "../reach/link.js";
+import { readHistory } from "./catch-up.js";
+import type { ExpectedEcho } from "./echoes.js";
+import type { Feed } from "./feed.js";
+import { restoreParts, type Parts } from "./parts.js";
+import { ServerInbox } from "./server-inbox.js";
+import { blobsNeededFromMs, trim } from "./trimming.js";
 
-/** A post on its way, whose echo must not wake the agent. */
-export interface ExpectedEcho {
-  /** Call once, with the `persist` batch that records the post's end. */
-  settle(batch: Batch, messageId: string | undefined): void;
-}
+export type { ExpectedEcho };
+
+const HAND_OVER_POLL_MS = 500;
+const UPKEEP_EVERY_MS = 5000;
+const PRUNE_BLOBS_EVERY_MS = 60_000;
 
 /** What comes in for one agent. */
 export class Inbox {
+  readonly reading: Parts["reading"];
+  readonly settings: Parts["settings"];
+  readonly sleep: Parts["sleep"];
+  readonly tuneOuts: Parts["tuneOutCalls"];
+  #stopChores: (() => void)[] = [];
+
   /** Writes nothing. */
-  static async restore(
-    _context: AgentContext,
-    _channels: Channels,
-    _defaults: SettingsPatch,
-  ): Promise<Inbox> {
-    return new Inbox();
+  static async restore(context: AgentContext, channels: Channels, defaults: SettingsPatch): Promise<Inbox> {
+    return new Inbox(context, channels, await restoreParts(context, defaults));
+  }
+
+  private constructor(
+    private readonly context: AgentContext,
+    private readonly channels: Channels,
+    private readonly parts: Parts,
+  ) {
+    this.reading = parts.reading;
+    this.settings = parts.settings;
+    this.sleep = parts.sleep;
+    this.tuneOuts = parts.tuneOutCalls;
+    channels.catchUp = parts.gapFiller;
+    channels.on("decided", (channel) => parts.servers.get(channel.serverId)?.decided(channel));
   }
 
   /** Restores the server's state and takes its traffic. Writes nothing. */
-  async attach(_link: Link): Promise<void> {}
+  async attach(link: Link): Promise<void> {
+    const { servers, lanes, tuneOuts } = this.parts;
+    const server = this.channels.server(link.id);
+    if (!server) throw new Error("A server's channels are attached before its inbox");
+    const from = await ServerInbox.restore(server);
+    servers.set(link.id, from);
+    lanes.open(from);
+    tuneOuts.wakeAll(from);
+    link.on("up", () => tuneOuts.wakeAll(from));
+  }
 
-  detach(_serverId: string): void {}
+  detach(serverId: string): void {
+    this.parts.servers.delete(serverId);
+  }
 
   /** Every state is restored; servers connect next. */
-  start(): void {}
+  start(): void {
+    const { context } = this;
+    const { servers, feeds, intake, refusals, handOver, echoes, large, tuneOuts } = this.parts;
+    this.#stopChores = [
+      this.#chore(HAND_OVER_POLL_MS, () => handOver.take(servers, intake, refusals)),
+      this.#chore(UPKEEP_EVERY_MS, async () => {
+        echoes.forgetOld();
+        for (const { gaps } of servers.values()) gaps.upkeep();
+        for (const feed of Object.values(feeds)) await trim(context, feed);
+      }),
+      this.#chore(PRUNE_BLOBS_EVERY_MS, async () => {
+        const heldFromMs = tuneOuts.earliestMs;
+        await large.prune(Math.min(heldFromMs, await blobsNeededFromMs(context, feeds.agent)));
+      }),
+    ];
+  }
 
   /** Stores what is held, or hands it over if deposed, and ends. Waits for the store: the caller bounds it. */
-  async stop(): Promise<void> {}
+  async stop(): Promise<void> {
+    for (const stop of this.#stopChores) stop();
+    await this.parts.intake.drained();
+  }
 
-  setDefaults(_defaults: SettingsPatch): void {}
+  setDefaults(defaults: SettingsPatch): void {
+    this.settings.setDefaults(defaults);
+  }
 
   get nearlyFull(): boolean {
-    return false;
+    return this.parts.feeds.agent.shareUsed() >= LIMITS.inboxDegradedShare;
   }
 
   /** Unacknowledged events. */
   get lag(): number {
-    return 0;
+    return this.parts.feeds.agent.lag;
   }
 
-  missedIn(_channel: Channel): number {
-    return 0;
+  missedIn(channel: Channel): number {
+    return this.parts.servers.get(channel.serverId)?.missedIn(channel) ?? 0;
   }
 
   /** A server's backscroll, as it may be shown to a model. */
-  async presentHistory(_channel: Channel, messages: unknown[]): Promise<unknown[]> {
-    return messages;
+  presentHistory(channel: Channel, messages: unknown[]): Promise<unknown[]> {
+    return Promise.all(
+      readHistory(channel, messages).map(
+        async ({ messageId, threadId, author, sentAtMs, tags, content }) => ({
+          channelId: channel.id,
+          messageId,
+          threadId,
+          author,
+          timestamp: sentAtMs === undefined ? undefined : isoTime(sentAtMs),
+          tags,
+          content: await this.parts.large.ofBackscroll(content),
+        }),
+      ),
+    );
   }
 
   /** Adds an event of the gateway's own to a `persist` batch. Gives its id. */
-  append(_batch: Batch, _event: EventDraft<"notice" | "inference-request">): string {
-    throw new Error("not built");
+  append(batch: Batch, { audience, ...event }: EventDraft<"notice" | "inference-request">): string {
+    return this.parts.feeds[audience ?? "agent"].append(batch, event).id;
   }
 
   /** Undefined for an id that is unknown, malformed or trimmed. Throws StoreUnavailable. */
-  async event(_id: string): Promise<InboxEvent | undefined> {
-    throw new Error("not built");
+  async event(id: string): Promise<InboxEvent | undefined> {
+    const feed = this.#feedOf(id);
+    const position = feed.positionOf(id);
+    const entry = position && (await feed.entry(position));
+    return entry && (JSON.parse(entry.json) as InboxEvent);
   }
 
   /** Lets `work` add the acknowledgment of `id` to its own `attempt`. Undefined for an id that isn't one of ours. */
-  async withAck<T>(
-    _id: string,
-    _work: (addAck: (batch: Batch) => void) => Promise<T>,
-  ): Promise<T | undefined> {
-    throw new Error("not built");
+  async withAck<T>(id: string, work: (addAck: (batch: Batch) => void) => Promise<T>): Promise<T | undefined> {
+    const addAck = await this.#feedOf(id).acknowledgment(id);
+    return addAck && work(addAck);
+  }
+
+  /** Undefined for an id that isn't one of that audience's. Throws StoreUnavailable. */
+  async acknowledge(id: string, audience?: Audience): Promise<AttemptResult | undefined> {
+    if (audience && audience !== this.#feedOf(id).audience) return undefined;
+    return this.withAck(id, (addAck) => this.context.store.attempt(addAck));
   }
 
   /** Call just before a post leaves. */
-  expectEcho(_channel: Channel, _text: string): ExpectedEcho {
-    return { settle() {} };
+  expectEcho(channel: Channel, text: string): ExpectedEcho {
+    return this.parts.echoes.expect(channel, text);
   }
 
   /** A tool result's content, with text over `inlineMaxChars` and large media moved to blobs. Sync when nothing moves. */
   spill(content: ContentBlock[]): ContentBlock[] | Promise<ContentBlock[]> {
-    return content;
+    return this.parts.large.ofResult(content, this.settings.current.inlineMaxChars);
+  }
+
+  /** Throws StoreUnavailable. */
+  blob(id: string): Promise<Blob | undefined> {
+    return this.parts.large.get(id);
+  }
+
+  #feedOf(id: string): Feed {
+    const { agent, reader } = this.parts.feeds;
+    return reader.positionOf(id) ? reader : agent;
+  }
+
+  /** What a failed run leaves, the next one finds. */
+  #chore(everyMs: number, work: () => Promise<void>): () => void {
+    const { clock, trace } = this.context;
+    return repeat(clock, everyMs, () =>
+      work().catch((error: unknown) => {
+        if (!(error instanceof StoreUnavailable))
+          trace({ type: "inbox:unreadable", error: messageOf(error) });
+      }),
+    );
   }
 }

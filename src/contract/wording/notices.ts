@@ -1,0 +1,148 @@
+import type { Desired, Place } from "../channel-state.js";
+import type { EventDraft, RefusalReason, TuneOutEnd } from "../events.js";
+import { counted, named, placeData, sentences } from "./phrases.js";
+
+type Notice = EventDraft<"notice">;
+
+/** A channel, or a server's pushes that name none. */
+export type Source = Place | { serverId: string; channelId?: undefined };
+
+function notice(code: string, wake: boolean, text: string, source?: Source, data?: Notice["data"]): Notice {
+  return { type: "notice", wake, code, text, serverId: source?.serverId, channelId: source?.channelId, data };
+}
+
+const REFUSED_BECAUSE: Record<RefusalReason, string> = {
+  invalid: "it couldn't read what was sent",
+  "unknown-channel": "the server hadn't listed the channel",
+  "not-allowed": "whoever runs this host doesn't allow the channel",
+  "inbox-full": "your inbox was full of unacknowledged events",
+  "store-away": "it couldn't save them and had no room left to hold them",
+};
+
+/** The gateway's own words in the inbox. */
+export const NOTICES = {
+  refused: (serverId: string, reason: RefusalReason, count: number) =>
+    notice(
+      "messages-refused",
+      false,
+      `This host refused ${counted(count, "message")} from server ${named(serverId)}, because ${REFUSED_BECAUSE[reason]}. What the server doesn't send again won't reach you.`,
+      { serverId },
+      { reason, count },
+    ),
+
+  gap: (place: Place, fetched: number) =>
+    notice(
+      "catch-up-incomplete",
+      false,
+      `Only the newest ${counted(fetched, "message")} of channel ${named(place.label)} could be fetched after a break in its connection, so you may have missed earlier ones. channel_open with backscroll reads further back.`,
+      place,
+      { fetched },
+    ),
+
+  historyFailed: (place: Place) =>
+    notice(
+      "catch-up-failed",
+      false,
+      `Channel ${named(place.label)} is open again after a break in its connection, but its history couldn't be fetched, so you may have missed messages from that time.`,
+      place,
+    ),
+
+  burstEnded: (source: Source, count: number) =>
+    notice(
+      "burst-ended",
+      true,
+      source.channelId === undefined
+        ? `${counted(count, "event")} came from server ${named(source.serverId)}, ahead of this notice.`
+        : `${counted(count, "message")} came in channel ${named(source.label)}, ahead of this notice.`,
+      source,
+      { count },
+    ),
+
+  sleepEnded: (count: number) =>
+    notice(
+      "sleep-ended",
+      true,
+      sentences(
+        "Your sleep is over.",
+        count > 0 && `${counted(count, "event")} would have woken you meanwhile.`,
+      ),
+      undefined,
+      { count },
+    ),
+
+  notAnEcho: (place: Place, eventId: string) =>
+    notice(
+      "not-an-echo",
+      true,
+      `A message in channel ${named(place.label)} had the words of your own post, but it wasn't that post.`,
+      place,
+      { eventId },
+    ),
+
+  cadence: (place: Place, count: number) =>
+    notice(
+      "tune-out-cadence",
+      true,
+      `${counted(count, "new message")} came in tuned-out channel ${named(place.label)}.`,
+      place,
+      { count },
+    ),
+
+  summary: (place: Place, summary: string, wake: boolean) =>
+    notice(
+      "reader-summary",
+      wake,
+      `The reader of tuned-out channel ${named(place.label)} wrote this summary, in its own words: ${JSON.stringify(summary)}`,
+      place,
+      { summary },
+    ),
+
+  trimmed: () => notice("gap", false, "Events before this one are no longer kept."),
+};
+
+export interface Invitation {
+  place: Place;
+  missed: number;
+  mayOpen: boolean;
+  mayDecline: boolean;
+}
+
+export const invitationText = ({ place, missed, mayOpen, mayDecline }: Invitation): string =>
+  sentences(
+    `You were addressed in channel ${named(place.label)}, which isn't open${missed > 0 ? `, and where you have missed ${counted(missed, "message")}` : ""}.`,
+    mayOpen
+      ? `To follow it, use channel_open${mayDecline ? "; to stay out, channel_decline" : ""}.`
+      : "This host isn't allowed to open it.",
+  );
+
+const ENDED_BECAUSE: Record<TuneOutEnd, string> = {
+  cancelled: "you cancelled it",
+  reader: "its reader ended it",
+  expired: "its time ran out",
+  addressed: "you kept being addressed there",
+};
+
+export function backlogHeader(
+  place: Place,
+  reason: TuneOutEnd,
+  desired: Desired,
+  shown: number,
+  omitted: number,
+) {
+  const text = sentences(
+    `The tune-out of channel ${named(place.label)} is over because ${ENDED_BECAUSE[reason]}, and the channel is set to ${desired} again.`,
+    `It held ${counted(shown + omitted, "message")}${omitted > 0 ? `; the earliest ${omitted} of them are left out here` : ""}.`,
+  );
+  return { ...placeData(place), channelLabel: place.label, text, reason, omitted };
+}
+
+/** Stands in for content that a model may not be given (RFC-005). */
+export const referenceText = (id: string, name?: string, mimeType?: string, sizeBytes?: number): string =>
+  `[Attachment ${id}, not shown: ${
+    [name && named(name), mimeType && named(mimeType), sizeBytes !== undefined && `${sizeBytes} bytes`]
+      .filter(Boolean)
+      .join(", ") || "no details"
+  }]`;
+
+export const spilledText = (chars: number, uri: string): string =>
+  `[This result is cut short. All ${chars} characters are at ${uri} on this host.]`;

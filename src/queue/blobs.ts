@@ -1,0 +1,87 @@
+import { createHash } from "node:crypto";
+import type { AgentStore } from "./agent-store.js";
+import type { Batch } from "./batch.js";
+import type { StateSpec } from "./restore.js";
+
+const PAGE = 1000;
+
+export interface Blob {
+  mimeType: string;
+  base64: string;
+}
+
+/** An id ends with the stored size, so that pruning never has to read a blob. */
+const sizeOf = (id: string) => Number(id.slice(id.lastIndexOf("_") + 1));
+
+/** Large content, stored once under a digest of itself, and listed by when it was last used. */
+export class Blobs {
+  readonly #usesKey: string;
+  #usedDuringPrune?: Set<string>;
+
+  static async restore(store: AgentStore, spec: StateSpec): Promise<Blobs> {
+    const blobs = new Blobs(store, spec.key);
+    await store.expectType(spec, "hash");
+    await store.expectType({ ...spec, key: blobs.#usesKey }, "zset");
+    return blobs;
+  }
+
+  private constructor(
+    private readonly store: AgentStore,
+    private readonly key: string,
+  ) {
+    this.#usesKey = `${key}:uses`;
+  }
+
+  /** Gives its id. */
+  put(batch: Batch, { mimeType, base64 }: Blob): string {
+    const text = `${encodeURI(mimeType.replace(/[^ -~]/g, ""))} ${base64}`;
+    const id = `${createHash("sha256").update(text).digest("hex").slice(0, 40)}_${text.length}`;
+    batch.command("hash", "HSET", this.key, id, text);
+    this.touch(batch, id);
+    return id;
+  }
+
+  touch(batch: Batch, id: string): void {
+    this.#usedDuringPrune?.add(id);
+    batch.command("zset", "ZADD", this.#usesKey, `${this.store.clock.nowMs()}`, id);
+  }
+
+  /** Throws StoreUnavailable. */
+  async get(id: string): Promise<Blob | undefined> {
+    const text = await this.store.read((redis) => redis.hget(this.key, id));
+    if (text === null) return undefined;
+    const space = text.indexOf(" ");
+    return { mimeType: decodeURI(text.slice(0, space)), base64: text.slice(space + 1) };
+  }
+
+  /** The time of the newest blob that doesn't fit when the most recently used fill `bytes`; 0 if all fit. */
+  async overflowsAtMs(bytes: number): Promise<number> {
+    for (let skip = 0, total = 0; ; skip += PAGE) {
+      const ids = await this.store.read((redis) => redis.zrevrange(this.#usesKey, skip, skip + PAGE - 1));
+      const first = ids.find((id) => (total += sizeOf(id)) > bytes);
+      if (first) return Number(await this.store.read((redis) => redis.zscore(this.#usesKey, first)));
+      if (ids.length < PAGE) return 0;
+    }
+  }
+
+  /** Deletes those last used before `ms`. */
+  async prune(ms: number): Promise<void> {
+    const used = (this.#usedDuringPrune = new Set());
+    try {
+      // Uses from before this point must be in the store before we look.
+      while (await this.store.flush()) {
+        const old = await this.store.read((redis) =>
+          redis.zrangebyscore(this.#usesKey, "-inf", `(${ms}`, "LIMIT", 0, PAGE),
+        );
+        const ids = old.filter((id) => !used.has(id));
+        if (ids.length === 0) return;
+        void this.store.persist((batch) => {
+          batch.command("hash", "HDEL", this.key, ...ids);
+          batch.command("zset", "ZREM", this.#usesKey, ...ids);
+        });
+      }
+    } finally {
+      this.#usedDuringPrune = undefined;
+    }
+  }
+}

@@ -1,0 +1,117 @@
+import { z } from "zod";
+import type { AgentStore } from "./agent-store.js";
+import type { Batch } from "./batch.js";
+import { decodeRecord, restoring, UnreadableState, type StateSpec } from "./restore.js";
+
+const CHECKED_AT_RESTORE = { entries: 1000, bytes: 4 << 20 };
+
+const whole = z.int().min(0);
+export const positionSchema = z.object({ ms: whole, n: whole });
+export type Position = z.infer<typeof positionSchema>;
+
+/** A position with the log's running totals there, so that the distance between two is a subtraction. */
+export const milestoneSchema = positionSchema.extend({
+  count: whole,
+  bytes: whole,
+  lastWake: positionSchema,
+});
+export type Milestone = z.infer<typeof milestoneSchema>;
+
+export interface LogEntry {
+  at: Milestone;
+  json: string;
+}
+
+export const START: Milestone = { ms: 0, n: 0, count: 0, bytes: 0, lastWake: { ms: 0, n: 0 } };
+
+export const compare = (a: Position, b: Position): number => a.ms - b.ms || a.n - b.n;
+export const later = <P extends Position>(a: P, b: P): P => (compare(a, b) >= 0 ? a : b);
+export const earlier = <P extends Position>(a: P, b: P): P => (compare(a, b) <= 0 ? a : b);
+export const positionText = ({ ms, n }: Position): string => `${ms}-${n}`;
+
+export function parsePosition(text: string): Position | undefined {
+  const match = /^(0|[1-9]\d{0,14})-(0|[1-9]\d{0,14})$/.exec(text);
+  return match ? { ms: Number(match[1]), n: Number(match[2]) } : undefined;
+}
+
+type RawEntry = [id: string, fields: string[]];
+
+// XRANGE bounds a reply by count alone, and one entry can be many megabytes.
+const READ_PAGE = `#!lua flags=no-writes
+local page, after, bytes = {}, ARGV[1], 0
+while #page < tonumber(ARGV[3]) do
+  local entry = redis.call('XRANGE', KEYS[1], '(' .. after, ARGV[2], 'COUNT', 1)[1]
+  if not entry then break end
+  bytes = bytes + #entry[2][2]
+  if #page > 0 and bytes > tonumber(ARGV[4]) then break end
+  page[#page + 1], after = entry, entry[1]
+end
+return page
+`;
+
+const storedEvent = z.object({ id: z.string(), type: z.string() });
+
+/** JSON texts in a Redis stream, under ids that the caller assigns. Reads throw StoreUnavailable or UnreadableState. */
+export class EventLog {
+  constructor(
+    private readonly store: AgentStore,
+    private readonly spec: StateSpec,
+  ) {}
+
+  /** Checks the newest entry and the first page after `unreadFrom`, and gives the log's end. */
+  async restore(unreadFrom: Position): Promise<Milestone> {
+    const { store, spec } = this;
+    await store.expectType(spec, "stream");
+    return restoring(spec, async () => {
+      if (!(await store.read((redis) => redis.exists(spec.key)))) return START;
+      const info = (await store.read((redis) => redis.xinfo("STREAM", spec.key))) as unknown[];
+      const member = (name: string) => info[info.indexOf(name) + 1];
+      // Redis refuses any id up to the last that it took, even if that entry is gone.
+      const end = parsePosition(member("last-generated-id") as string);
+      if (!end) throw new UnreadableState(spec, "an entry whose name this version doesn't read");
+      const newest = member("last-entry") as RawEntry | null;
+      const entries = await this.page(unreadFrom, end, CHECKED_AT_RESTORE.entries, CHECKED_AT_RESTORE.bytes);
+      const last = newest ? [this.#decode(newest)] : [];
+      for (const { at, json } of entries.concat(last))
+        decodeRecord({ ...spec, schema: storedEvent }, json, positionText(at));
+      return { ...(last[0]?.at ?? START), ...end };
+    });
+  }
+
+  append(batch: Batch, { at, json }: LogEntry): void {
+    const totals = `${at.count} ${at.bytes} ${positionText(at.lastWake)}`;
+    batch.command("stream", "XADD", this.spec.key, positionText(at), "event", json, "totals", totals);
+  }
+
+  remove(batch: Batch, at: Position): void {
+    batch.command("stream", "XDEL", this.spec.key, positionText(at));
+  }
+
+  trimThrough(batch: Batch, { ms, n }: Position): void {
+    batch.command("stream", "XTRIM", this.spec.key, "MINID", positionText({ ms, n: n + 1 }));
+  }
+
+  /** At least one entry if there is any, however large. */
+  async page(after: Position, through: Position, limit: number, bytes: number): Promise<LogEntry[]> {
+    if (compare(after, through) >= 0) return [];
+    const raw = await this.store.read((redis) =>
+      redis.eval(READ_PAGE, 1, this.spec.key, positionText(after), positionText(through), limit, bytes),
+    );
+    return (raw as RawEntry[]).map((entry) => this.#decode(entry));
+  }
+
+  async lastThrough(position: Position): Promise<LogEntry | undefined> {
+    const [raw] = await this.store.read((redis) =>
+      redis.xrevrange(this.spec.key, positionText(position), "-", "COUNT", 1),
+    );
+    return raw && this.#decode(raw);
+  }
+
+  #decode([id, [, json = "", , totals = ""]]: RawEntry): LogEntry {
+    const [, count, bytes, wake = ""] = /^(\d+) (\d+) (\S+)$/.exec(totals) ?? [];
+    const [position, lastWake] = [parsePosition(id), parsePosition(wake)];
+    if (!position || !lastWake || !json.startsWith('{"id":') || !json.endsWith("}"))
+      throw new UnreadableState(this.spec, `a shape that this version doesn't read in entry "${id}"`);
+    return { at: { ...position, count: Number(count), bytes: Number(bytes), lastWake }, json };
+  }
+}
