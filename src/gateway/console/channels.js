@@ -15,14 +15,18 @@ function differs(/** @type {Channel} */ { desired, observed, source }) {
 
 /** @param {Channel} channel */
 function channelRow(channel) {
-  const { channelId, label, desired, observed, source, listed, missed } = channel;
+  const { channelId, label, desired, observed, source, listed, missed, reach } = channel;
   const apart = differs(channel);
   return row(
     channelId,
     apart ? "apart" : "",
     [h("b", {}, label), " ", h("small", {}, channelId)],
     [pill(TONES[desired], desired), " ", h("small", {}, source)],
-    [pill(apart ? "busy" : TONES[observed], observed), " ", !listed && h("small", {}, "not listed")],
+    [
+      pill(apart ? "busy" : TONES[observed], observed),
+      " ",
+      !listed && reach === "up" && h("small", {}, "not listed"),
+    ],
     missed > 0 ? missed.toLocaleString("en") : "",
   );
 }

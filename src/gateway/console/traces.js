@@ -3,11 +3,14 @@ import { clockTime, note, panel, pill, searchBox } from "./parts.js";
 import { h } from "./preact.js";
 import { state, update } from "./state.js";
 
+/** @param {unknown} value */
+const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
 /** @param {State["traces"][number]} trace */
 function traceRow({ key, level, event: { at, type, ...fields } }) {
   const pairs = Object.entries(fields).map(([name, value]) => [
     h("small", {}, `${name} `),
-    `${typeof value === "string" ? value : JSON.stringify(value)}  `,
+    `${Array.isArray(value) ? `[${value.map(shown).join(", ")}]` : shown(value)}  `,
   ]);
   return h(
     "li",
@@ -20,7 +23,7 @@ function traceRow({ key, level, event: { at, type, ...fields } }) {
 
 export function tracesPanel() {
   const { traces, tracesLive, tracesPaused, traceFilter } = state;
-  const shown = traces.filter(({ event }) => JSON.stringify(event).toLowerCase().includes(traceFilter));
+  const matching = traces.filter(({ event }) => JSON.stringify(event).toLowerCase().includes(traceFilter));
   const flow = tracesPaused ? pill("quiet", "paused") : pill("good", "live");
   const onClick = () => update({ tracesPaused: !tracesPaused });
   return panel(
@@ -31,8 +34,8 @@ export function tracesPanel() {
       searchBox("Filter traces", (text) => update({ traceFilter: text.toLowerCase() })),
       h("button", { type: "button", "aria-pressed": tracesPaused, onClick }, "Pause"),
     ],
-    shown.length === 0
+    matching.length === 0
       ? note("Traces appear here as they happen.")
-      : h("ol", { class: "scroll", tabIndex: 0 }, shown.map(traceRow)),
+      : h("ol", { class: "scroll", tabIndex: 0 }, matching.map(traceRow)),
   );
 }

@@ -18,6 +18,7 @@ export interface Channel extends Place {
   source: string;
   listed: boolean;
   missed: number;
+  reach: Server["reach"];
 }
 
 export interface Overview {

@@ -131,8 +131,9 @@ async function readTraces() {
     const rows = wanted.slice(-TRACES_KEPT).map((data) => {
       /** @type {TraceEvent} */
       const event = JSON.parse(data);
-      const refusal = event.type === "tool:completed" && event.isError;
-      return { key: traceCount++, level: refusal ? "warn" : (levels[event.type] ?? "info"), event };
+      const setback =
+        event.type === "tool:completed" ? event.isError : "reach" in event && event.reach === "down";
+      return { key: traceCount++, level: setback ? "warn" : (levels[event.type] ?? "info"), event };
     });
     if (rows.some(({ event }) => event.type === "server:reach")) refresh();
     const traces = state.tracesPaused ? state.traces : [...rows.reverse(), ...state.traces];
