@@ -7,16 +7,21 @@ import { MultiMap } from "../contract/multi-map.js";
 import { nameStem } from "./names.js";
 import type { ServerChannels } from "./server-channels.js";
 
+// A server that keeps making and removing channels, such as threads, mustn't grow us without end.
+const MOST_REMOVED_KEPT = 10_000;
+
 function rawIdOf({ address }: Descriptor): string | undefined {
   const raw = isObject(address) ? address.channelId : undefined;
   return typeof raw === "string" || typeof raw === "number" ? `${raw}` : undefined;
 }
 
-/** Every channel that a server ever told us of. Lookups leave out those that the operator doesn't allow. */
+/** The channels that a server told us of. Lookups leave out those that the operator doesn't allow. */
 export class Catalogue {
   readonly #byId = new Map<string, Channel>();
   readonly #byStem = new MultiMap<Channel>();
   readonly #byRawId = new MultiMap<Channel>();
+  /** Oldest first. */
+  readonly #removed = new Set<Channel>();
   #present = 0;
   #shown?: Channel[];
 
@@ -70,6 +75,7 @@ export class Catalogue {
     this.#index(channel, "delete");
     channel.entry = entry;
     this.#index(channel, "add");
+    this.#forgetOldRemovals();
     return channel;
   }
 
@@ -87,10 +93,24 @@ export class Catalogue {
   }
 
   #index(channel: Channel, change: "add" | "delete"): void {
-    if (!channel.entry.removed) this.#present += change === "add" ? 1 : -1;
+    if (channel.entry.removed) this.#removed[change](channel);
+    else this.#present += change === "add" ? 1 : -1;
     this.#byStem[change](nameStem(channel.label), channel);
     const rawId = rawIdOf(channel.descriptor);
     if (rawId !== undefined) this.#byRawId[change](rawId, channel);
+  }
+
+  /** One with a decision is kept for good, since it may be listed again. */
+  #forgetOldRemovals(): void {
+    if (this.#removed.size <= MOST_REMOVED_KEPT) return;
+    for (const channel of this.#removed) {
+      if (this.#removed.size <= MOST_REMOVED_KEPT / 2) return;
+      this.#removed.delete(channel);
+      if (channel.decision) continue;
+      this.#index(channel, "delete");
+      this.#byId.delete(channel.id);
+      this.table.setSoon(channel.id, undefined);
+    }
   }
 
   #allowed(channels: Channel[]): Channel[] {

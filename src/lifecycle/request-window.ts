@@ -1,4 +1,6 @@
 const WIDEST = 512;
+// Two, so that one channel that hangs doesn't stop the rest.
+const CAUTIOUS = 2;
 const LINE_IN_REQUEST_TIMES = 4;
 const SHORTEST_TARGET_MS = 20;
 
@@ -7,8 +9,7 @@ const SHORTEST_TARGET_MS = 20;
  * few request times: a serial server gets a short line, and a concurrent one an ever wider window.
  */
 export class RequestWindow {
-  // Two, so that one channel that hangs doesn't stop the rest.
-  #width = 2;
+  #width = CAUTIOUS;
   #fastestMs = Infinity;
 
   get width(): number {
@@ -25,6 +26,6 @@ export class RequestWindow {
   }
 
   timedOut(): void {
-    this.#width = 1;
+    this.#width = Math.min(this.#width, CAUTIOUS);
   }
 }

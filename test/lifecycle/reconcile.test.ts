@@ -124,3 +124,27 @@ test("a server that hangs on its opens delays no other server's", async () => {
   await servers.fine.restart();
   await expect.poll(() => servers.fine.openChannels().length).toBe(5);
 });
+
+test("a channel whose opens hang doesn't hold up one that is added later", async () => {
+  const { gateway, server } = await startRig({
+    channels: ["room-stuck"],
+    config: { ...OPEN_ALL, requestTimeoutMs: 4000 },
+    setUp: (server) => server.hold("channels/open", { when: ({ channelId }) => channelId === "room-stuck" }),
+  });
+  await expect.poll(() => server.received("channels/open").length).toBe(2);
+  await server.add("room-new");
+  await expect.poll(() => server.openChannels()).toEqual(["room-new"]);
+  expect(gateway.traces("channel:reconcile-failed")).toHaveLength(1);
+});
+
+test("old removed channels are forgotten, unless they have a decision", async () => {
+  const threads = numbered("thread", 12_000);
+  const { rig, gateway, server } = await startRig({ channels: threads });
+  const { open } = channelTools(gateway);
+  await open("thread0000");
+  await server.remove(...threads);
+  expect(await rig.store().hlen("mcpl:server:acme:catalogue")).toBeLessThan(10_000);
+  expect(await open("thread0001")).toMatchObject({ code: "unknown-channel" });
+  expect(await open("thread11999")).toMatchObject({ code: "channel-unlisted" });
+  expect(await gateway.channel("thread0000")).toMatchObject({ desired: "open", listed: false });
+});
