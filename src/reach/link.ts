@@ -1,3 +1,4 @@
+import type { Cancellation } from "../contract/cancellation.js";
 import type { Clock } from "../contract/clock.js";
 import type { JsonObject } from "../contract/json.js";
 import type { Reach } from "../contract/reach.js";
@@ -23,7 +24,7 @@ export interface RequestOptions {
   /** The server's `requestTimeoutMs` by default. */
   timeoutMs?: number;
   /** Ends the wait and sends `notifications/cancelled`. */
-  signal?: AbortSignal;
+  cancellation?: Cancellation;
   /** Gets an answer that came after the timeout. */
   onLate?: (answer: Answer) => void;
 }

@@ -70,6 +70,22 @@ test("callers that reuse one id each get their own answer", async () => {
   );
 });
 
+test("a cancel reaches only its own client's call", async () => {
+  const held = server.hold("tools/call");
+  const as = (client, message) => gateway.post("/mcp", message, { "mcp-session-id": client });
+  const cancel = rpc(undefined, "notifications/cancelled", { requestId: 7 });
+  const calls = ["a", "b"].map((client) => as(client, rpc(7, "tools/call", { name: "acme__echo" })));
+  await expect.poll(() => held.held).toHaveLength(2);
+  await as("c", cancel);
+  await as("a", cancel);
+  expect((await calls[0]).body.result.structuredContent).toMatchObject({
+    code: "unconfirmed",
+    effect: "unknown",
+  });
+  held.release();
+  expect((await calls[1]).body.result.content).toEqual([{ type: "text", text: "{}" }]);
+});
+
 test("the transport's rules hold: notifications, batches, versions, and no stream", async () => {
   expect((await gateway.post("/mcp", rpc(undefined, "notifications/initialized"))).status).toBe(202);
   expect((await gateway.post("/mcp", [rpc("a", "ping"), rpc("b", "resources/list")])).body).toMatchObject([

@@ -1,16 +1,7 @@
-import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { createServer, type AddressInfo } from "node:net";
 import { join } from "node:path";
+import { freePort } from "../rig/free-port.js";
 import { ExternalRedis, until } from "../rig/index.js";
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
 
 /** A real master with two replicas, none of which syncs to disk, under one Sentinel. */
 export async function startSentinel(dir: string) {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { Cancellation } from "../../src/contract/cancellation.js";
 import { LIMITS } from "../../src/contract/limits.js";
 import { RpcError } from "../../src/reach/rpc-error.js";
 import { connected, TRANSPORTS, until } from "./harness.js";
@@ -101,12 +102,12 @@ test("each request has its own timeout, and a late answer is handed over once", 
 
 test("a cancelled request is withdrawn if it hasn't left, and the server is told if it has", async () => {
   const { connection, wire } = await connected();
-  const [early, late] = [new AbortController(), new AbortController()];
-  const unsent = connection.request("unsent", {}, { signal: early.signal });
-  const sent = connection.request("sent", {}, { signal: late.signal });
-  early.abort();
+  const [early, late] = [new Cancellation(), new Cancellation()];
+  const unsent = connection.request("unsent", {}, { cancellation: early });
+  const sent = connection.request("sent", {}, { cancellation: late });
+  early.cancel();
   const { id } = await wire.next("sent");
-  late.abort();
+  late.cancel();
   expect(await unsent).toEqual({ kind: "not-sent", why: "cancelled" });
   expect(await sent).toEqual({ kind: "no-answer", why: "cancelled" });
   expect((await wire.next("notifications/cancelled")).params).toEqual({ requestId: id });

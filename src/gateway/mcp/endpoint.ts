@@ -1,5 +1,7 @@
+import { randomUUID } from "node:crypto";
 import { ErrorCode, SUPPORTED_PROTOCOL_VERSIONS } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
+import type { Cancellation } from "../../contract/cancellation.js";
 import type { Audience } from "../../contract/events.js";
 import { isObject } from "../../contract/json.js";
 import { MultiMap } from "../../contract/multi-map.js";
@@ -7,10 +9,12 @@ import { RpcError } from "../../reach/rpc-error.js";
 import type { Agent } from "../agent.js";
 import { Problem } from "../http/problem.js";
 import type { Exchange } from "../routes/route.js";
-import { HttpCall } from "../tools/http-call.js";
+import { httpCall } from "../tools/http-call.js";
 import { resultOf } from "./methods.js";
 
 const MOST_IN_A_BATCH = 100;
+// It only tells clients' request ids apart. It is never stored or checked, so there is no session to lose.
+const CLIENT_HEADER = "mcp-session-id";
 
 const envelope = z.object({
   jsonrpc: z.literal("2.0"),
@@ -21,8 +25,9 @@ const envelope = z.object({
 type Message = z.infer<typeof envelope>;
 type McpExchange = Exchange<{ audience: Audience }, unknown>;
 
-const callsInFlight = new MultiMap<HttpCall>();
-const callKey = ({ context }: Agent, id: unknown) => `${JSON.stringify(id)} ${context.agentId}`;
+const callsInFlight = new MultiMap<Cancellation>();
+const callKey = ({ context }: Agent, { request }: McpExchange, id: unknown) =>
+  `${JSON.stringify(id)} ${String(request.headers[CLIENT_HEADER])} ${context.agentId}`;
 
 function readMessage(value: unknown): Message {
   const parsed = envelope.safeParse(value);
@@ -30,9 +35,9 @@ function readMessage(value: unknown): Message {
   throw new Problem(400, "invalid-request", "The body isn't a JSON-RPC 2.0 message.");
 }
 
-/** Without sessions, two clients may use one id at once. Then neither call is cancelled. */
-function cancel(agent: Agent, params: unknown): void {
-  const calls = callsInFlight.get(callKey(agent, isObject(params) ? params.requestId : undefined));
+/** Two clients that send no such header may use one id at once. Then neither call is cancelled. */
+function cancel(agent: Agent, exchange: McpExchange, params: unknown): void {
+  const calls = callsInFlight.get(callKey(agent, exchange, isObject(params) ? params.requestId : undefined));
   if (calls.length === 1) calls[0]?.cancel();
 }
 
@@ -42,11 +47,12 @@ async function answer(
   { id, method, params }: Message,
   exchange: McpExchange,
 ): Promise<object | undefined> {
-  if (method === "notifications/cancelled") cancel(agent, params);
+  if (method === "notifications/cancelled") cancel(agent, exchange, params);
+  if (method === "initialize") exchange.response.setHeader(CLIENT_HEADER, randomUUID());
   if (id === undefined || method === undefined) return undefined;
-  const key = callKey(agent, id);
-  const call = new HttpCall(exchange);
-  callsInFlight.add(key, call);
+  const key = callKey(agent, exchange, id);
+  const call = httpCall(exchange);
+  callsInFlight.add(key, call.cancellation);
   try {
     return { jsonrpc: "2.0", id, result: await resultOf(agent, method, params, call) };
   } catch (error) {
@@ -59,7 +65,7 @@ async function answer(
           };
     return { jsonrpc: "2.0", id, error: { code, message } };
   } finally {
-    callsInFlight.delete(key, call);
+    callsInFlight.delete(key, call.cancellation);
   }
 }
 

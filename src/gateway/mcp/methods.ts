@@ -1,12 +1,12 @@
 import {
-  CallToolRequestParamsSchema,
   ErrorCode,
   InitializeRequestParamsSchema,
   LATEST_PROTOCOL_VERSION,
   SUPPORTED_PROTOCOL_VERSIONS,
   type InitializeResult,
 } from "@modelcontextprotocol/sdk/types.js";
-import type { z } from "zod";
+import { z } from "zod";
+import { isObject, type JsonObject } from "../../contract/json.js";
 import { named } from "../../contract/wording/phrases.js";
 import { RpcError } from "../../reach/rpc-error.js";
 import type { Agent } from "../agent.js";
@@ -16,6 +16,12 @@ import { INSTRUCTIONS, listTools } from "../tools/table.js";
 import type { Call } from "../tools/tool.js";
 import { VERSION } from "../version.js";
 import { toolResultOf } from "./render.js";
+
+// The SDK's schema copies the arguments member by member.
+const toolCall = z.object({
+  name: z.string(),
+  arguments: z.custom<JsonObject>(isObject, "not an object").nullish(),
+});
 
 function read<T>(schema: z.ZodType<T>, params: unknown): T {
   const parsed = schema.safeParse(params, { reportInput: true });
@@ -39,9 +45,9 @@ function initialize(params: unknown, { audience }: Call): InitializeResult {
 export async function resultOf(agent: Agent, method: string, params: unknown, call: Call): Promise<object> {
   switch (method) {
     case "tools/call": {
-      const { name, arguments: args = {} } = read(CallToolRequestParamsSchema, params);
+      const { name, arguments: args } = read(toolCall, params);
       try {
-        return toolResultOf(await runTool(agent, name, args, call));
+        return toolResultOf(await runTool(agent, name, args ?? {}, call));
       } catch (error) {
         if (!(error instanceof UnknownTool)) throw error;
         throw new RpcError(ErrorCode.InvalidParams, `There is no tool ${named(name)}.`);

@@ -7,6 +7,7 @@ import { outcomeOf } from "../../contract/wording.js";
 import { Problem, storeProblem } from "../http/problem.js";
 import { SERVER_ORDERS, serverView, viewOf, type ServerOrder } from "../servers.js";
 import { agentRoute } from "./route.js";
+import { cancelPost } from "./speech.js";
 
 const SUMMARIES: Record<ServerOrder, string> = {
   connect: "Connect a server. Does nothing while it is up.",
@@ -56,17 +57,13 @@ export const ADMIN_AGENT_ROUTES = [
     summary: "An agent's posts, without their words.",
     query: z.object({ state: postState.optional(), limit }),
     answer: z.object({ posts: z.array(postView) }),
-    handle: async ({ speech }, { query }) => ({ posts: await speech.listPosts(query.state, query.limit) }),
+    handle: async ({ speech }, { query }) => ({ posts: await speech.posts.list(query.state, query.limit) }),
   }),
   agentRoute({
     method: "delete",
     path: "/admin/agents/{agentId}/posts/{requestId}",
     summary: "Cancel a post that waits. The answer's state says whether that was in time.",
     answer: postView,
-    async handle({ speech }, { params: { requestId = "" } }) {
-      const post = await speech.cancelPost(requestId);
-      if (!post) throw new Problem(404, "unknown-post", "There is no post with this request id.");
-      return post;
-    },
+    handle: (agent, { params: { requestId = "" } }) => cancelPost(agent, requestId, "operator"),
   }),
 ];

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Cancellation } from "../../contract/cancellation.js";
 import type { Audience } from "../../contract/events.js";
 import type { Finding } from "../../contract/wording.js";
 import type { Agent } from "../agent.js";
@@ -7,8 +8,8 @@ export interface Call {
   audience: Audience;
   /** The `Idempotency-Key` header. */
   idempotencyKey?: string;
-  /** Aborts when the caller has gone or cancelled. Made on first use, as it is costly. */
-  readonly signal: AbortSignal;
+  /** Cancelled when the caller has gone, or says so. */
+  cancellation: Cancellation;
 }
 
 /** One row of the table that feeds REST, MCP, OpenAPI and the client. */

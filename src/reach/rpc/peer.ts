@@ -1,3 +1,4 @@
+import type { Cancellation } from "../../contract/cancellation.js";
 import type { Clock } from "../../contract/clock.js";
 import type { JsonObject } from "../../contract/json.js";
 import type { Answer, Reply, RequestOptions } from "../link.js";
@@ -20,7 +21,7 @@ interface Pending extends Outgoing {
   deadlineMs: number;
   settle(reply: Reply): void;
   onLate: RequestOptions["onLate"];
-  unlisten: (() => void) | undefined;
+  cancellation: Cancellation | undefined;
 }
 
 const LATE_ANSWERS = 10_000;
@@ -57,25 +58,21 @@ export class Peer {
     options?: RequestOptions,
   ): void {
     const guarded = purpose === "work";
-    const signal = options?.signal;
+    const cancellation = options?.cancellation;
     if (this.closed) return settle({ kind: "not-sent", why: "link-lost" });
-    if (signal?.aborted) return settle({ kind: "not-sent", why: "cancelled" });
+    if (cancellation?.cancelled) return settle({ kind: "not-sent", why: "cancelled" });
     if (guarded && !this.ports.mayAct()) return settle({ kind: "not-sent", why: "may-not-act" });
 
     const id = ++this.lastId;
     const text = serialize({ jsonrpc: "2.0", id, method, params });
     const deadlineMs = this.ports.clock.monotonicMs() + timeoutMs;
     const onLate = options?.onLate;
-    const request: Pending = { text, guarded, id, deadlineMs, settle, onLate, unlisten: undefined };
+    const request: Pending = { text, guarded, id, deadlineMs, settle, onLate, cancellation };
     if (text === "" || !this.queue.add(request)) return settle({ kind: "not-sent", why: "unwritable" });
     this.pending.set(id, request);
     if (guarded) this.working++;
     this.alarm.setBy(deadlineMs);
-    if (signal) {
-      const cancel = () => this.cancel(request);
-      signal.addEventListener("abort", cancel);
-      request.unlisten = () => signal.removeEventListener("abort", cancel);
-    }
+    if (cancellation) cancellation.onCancel = () => this.cancel(request);
   }
 
   notify(purpose: Purpose, method: string, params: JsonObject): boolean {
@@ -140,7 +137,7 @@ export class Peer {
 
   private finish(request: Pending, reply: Reply): void {
     this.pending.delete(request.id);
-    request.unlisten?.();
+    if (request.cancellation) request.cancellation.onCancel = undefined;
     request.settle(reply);
     if (request.guarded && --this.working === 0) while (this.idlers.length > 0) this.idlers.pop()?.();
   }

@@ -1,3 +1,4 @@
+import type { Cancellation } from "../../contract/cancellation.js";
 import type { ContentBlock } from "../../contract/events.js";
 import { isObject, type JsonObject } from "../../contract/json.js";
 import type { Finding } from "../../contract/wording.js";
@@ -13,7 +14,7 @@ import { blocksOf, toolResult } from "./result.js";
 export type Spill = (content: ContentBlock[]) => ContentBlock[] | Promise<ContentBlock[]>;
 
 export interface Caller {
-  readonly signal: AbortSignal;
+  cancellation: Cancellation;
 }
 
 function stateIn(result: unknown): JsonObject | undefined {
@@ -69,7 +70,10 @@ export class ToolCaller {
 
     const params = state.addTo({ name: tool.definition.name, arguments: args }, featureSet);
     const onLate = state.unlessMovedOn(featureSet, (late: Answer) => this.#keepLate(featureSet, late));
-    const reply = await link.connection!.request("tools/call", params, { signal: caller.signal, onLate });
+    const reply = await link.connection!.request("tools/call", params, {
+      cancellation: caller.cancellation,
+      onLate,
+    });
     if (reply.kind !== "not-sent") context.usage.add(link.id, "toolCalls", 1);
     if (reply.kind !== "result") return this.#hindered(name, obstacleOf(reply, link, context.clock.nowMs()));
     if (!isObject(reply.result)) return this.#hindered(name, UNREADABLE);

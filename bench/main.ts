@@ -1,0 +1,17 @@
+import { cpus } from "node:os";
+import { Argument, program } from "commander";
+import which from "which";
+import { versusPeers } from "./versus.js";
+
+const SUITES = { peers: versusPeers };
+
+program
+  .description("Benchmarks the gateway. Needs Linux and wrk; all load stays on loopback.")
+  .addArgument(new Argument("[suites...]").choices(Object.keys(SUITES)).default(Object.keys(SUITES)))
+  .parse();
+
+if (!which.sync("wrk", { nothrow: true })) program.error("wrk is needed: apt-get install wrk");
+process.once("SIGINT", () => process.exit(130));
+
+console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.version}`);
+for (const suite of program.processedArgs[0]) await SUITES[suite]();
