@@ -9,6 +9,9 @@ export type TuneOutEnd = (typeof TUNE_OUT_ENDS)[number];
 export const contentBlock = z.looseObject({ type: z.string() });
 export type ContentBlock = z.infer<typeof contentBlock>;
 
+export const textOf = (content: ContentBlock[]): string =>
+  content.flatMap(({ type, text }) => (type === "text" && typeof text === "string" ? text : [])).join("\n");
+
 const common = {
   id: z.string().describe("Opaque."),
   at: z.string(),

@@ -41,8 +41,8 @@ export class GapFiller implements CatchUp {
   opened(channel: Channel, history: History | "failed" | undefined): void {
     const from = this.servers.get(channel.serverId);
     if (!from) return;
-    const { link, context } = channel.server;
-    const { connection } = link;
+    const { connection } = channel.server.link;
+    from.gaps.opened(channel);
     if (history === "failed") {
       return this.intake.addStep((batch) => {
         if (connection) from.gaps.failed(channel, connection);
@@ -50,8 +50,7 @@ export class GapFiller implements CatchUp {
       });
     }
     const newest = history && this.#recover(from, channel, history);
-    const openedAtMs = context.clock.nowMs();
-    if (connection) this.intake.addStep(() => from.gaps.filled(channel, connection, openedAtMs, newest));
+    if (connection) this.intake.addStep(() => from.gaps.filled(channel, connection, newest));
   }
 
   /** Gives the newest message that it found. */

@@ -1,10 +1,9 @@
-import type { ContentBlock } from "../contract/events.js";
+import { textOf, type ContentBlock } from "../contract/events.js";
 import { isObject } from "../contract/json.js";
 import { LIMITS } from "../contract/limits.js";
 import { referenceText, spilledText } from "../contract/wording/notices.js";
 import type { Blob } from "../queue/blobs.js";
 import { digest } from "./digest.js";
-import { textOf } from "./occurrence.js";
 
 const BLOB_PATH = "/v1/blobs/";
 const SPILL_NOTE_CHARS = 200;

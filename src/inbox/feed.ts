@@ -50,7 +50,8 @@ export class Feed {
     const cursors = await Cursors.restore(store, state, name);
     const log = new EventLog(store, { name, key: store.key(state), loses: "events that were never handled" });
     const logEnd = await log.restore(cursors.acknowledged);
-    const end = [cursors.end, logEnd, cursors.acknowledged, cursors.trimmed].reduce(later);
+    // The first wins a tie: the log knows no totals for an end whose entry is gone.
+    const end = [cursors.end, cursors.acknowledged, cursors.trimmed, logEnd].reduce(later);
     return new Feed(store, audience, log, cursors, end);
   }
 

@@ -73,6 +73,8 @@ export class Gaps {
     const mark = this.markOf(channel);
     if (!mark) return;
     const progress = this.#on(channel, connection);
+    // A second registration is followed by another open, and may come after a break on the server's side.
+    if (channel.observed !== "open" && connection === this.server.link.connection) progress.filled = false;
     if (progress.filled) this.#move(channel, this.#markAt(message));
     else progress.live = this.#markAt(message);
   }
@@ -81,11 +83,16 @@ export class Gaps {
     if (this.markOf(channel)) this.#lastPosts.set(channel, { messageId, atMs: this.#nowMs });
   }
 
+  /** A channel that has had no message yet can have a gap too. */
+  opened(channel: Channel): void {
+    if (channel.desired === "closed" || this.server.link.settings.catchUp === 0) this.forget(channel);
+    else if (!this.markOf(channel)) this.marks.setSoon(channel.id, { atMs: this.#nowMs });
+  }
+
   /** The channel is open on this connection, and all that could be fetched is in the same batch. */
-  filled(channel: Channel, connection: Connection, openedAtMs: number, newest?: Occurrence): void {
-    if (channel.desired === "closed" || this.server.link.settings.catchUp === 0) return this.forget(channel);
+  filled(channel: Channel, connection: Connection, newest?: Occurrence): void {
+    if (!this.markOf(channel)) return;
     const progress = this.#on(channel, connection);
-    if (!this.markOf(channel)) this.marks.setSoon(channel.id, { atMs: openedAtMs });
     if (newest) this.#move(channel, this.#markAt(newest));
     if (progress.live) this.#move(channel, progress.live);
     this.#progress.set(channel, { connection, filled: true });
@@ -101,6 +108,7 @@ export class Gaps {
   forget(channel: Channel): void {
     if (this.markOf(channel)) this.marks.setSoon(channel.id, undefined);
     this.#progress.delete(channel);
+    this.#failed.delete(channel);
   }
 
   /** Moves marks past what we won't recognise for ever: our own posts, and what followed a failed fetch. */
@@ -116,7 +124,7 @@ export class Gaps {
     for (const channel of this.#failed) {
       const { failedAtMs } = this.#on(channel, connection);
       if (failedAtMs === undefined) this.#failed.delete(channel);
-      else if (this.#nowMs - failedAtMs > RETRY_FAILED_FOR_MS) this.filled(channel, connection, this.#nowMs);
+      else if (this.#nowMs - failedAtMs > RETRY_FAILED_FOR_MS) this.filled(channel, connection);
     }
   }
 

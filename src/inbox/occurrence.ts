@@ -125,6 +125,3 @@ export function readPush(sent: JsonObject): Occurrence | Malformed {
     coalesce,
   };
 }
-
-export const textOf = (content: ContentBlock[]): string =>
-  content.flatMap(({ type, text }) => (type === "text" && typeof text === "string" ? text : [])).join("\n");

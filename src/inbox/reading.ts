@@ -105,11 +105,12 @@ export class Reading {
       for (let ended = false; ; ended = call.signal.aborted) {
         const { rings } = feed.bell;
         const asked = request.after ?? feed.cursors.acknowledged;
-        const due = waited || !request.untilWake || feed.wakesAfter(asked);
+        const last = waited;
+        const due = last || !request.untilWake || feed.wakesAfter(asked);
         const page = await pageOf(feed, asked, due && !ended && !mode.quiesced && !isReplaced(), request);
         if (isReplaced()) return { ...page, events: [], replaced: true };
         if (mode.quiesced && page.events.length > 0) continue;
-        if (page.events.length > 0 || ended || (waited && due)) return page;
+        if (page.events.length > 0 || ended || last) return page;
         await feed.bell.after(rings, call.signal);
       }
     } finally {

@@ -1,3 +1,4 @@
+import { textOf } from "../contract/events.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { Batch } from "../queue/batch.js";
 import type { SeenSet } from "../queue/seen-set.js";
@@ -7,7 +8,6 @@ import { addQuestions, fingerprintOf, isRepeat, keysToRemember, type Fingerprint
 import type { Delivery } from "./delivery.js";
 import { echoAmong, type Echo } from "./echoes.js";
 import type { Sorting } from "./intake.js";
-import { textOf } from "./occurrence.js";
 import type { Refusals } from "./refusals.js";
 import { ADDRESSED, AMBIENT, changeIn, FROM_SELF } from "./tags.js";
 

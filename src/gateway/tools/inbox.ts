@@ -11,8 +11,8 @@ import { StoreUnavailable } from "../../queue/agent-store.js";
 import type { Agent } from "../agent.js";
 import { channelId, defineTool, serverId } from "./tool.js";
 
-// A page goes into a model's context.
-const PAGE_BYTES = 256 << 10;
+// Within what an MCP result shows whole, so that its cursor never covers an event that was left out.
+const PAGE_BYTES = 56_000;
 const YEAR_SECONDS = 366 * 86_400;
 
 const readersWords = z.string().min(1).max(100_000);
