@@ -1,7 +1,7 @@
 /** A caller's giving up on a call. It stands in for an AbortSignal, which costs a tenth of a whole tool call. */
 export class Cancellation {
   cancelled = false;
-  /** One listener: the request that the call is waiting on. */
+  /** One listener: whatever the call is waiting on. */
   onCancel: (() => void) | undefined;
 
   cancel(): void {

@@ -48,8 +48,8 @@ const inboxRead = defineTool({
     }
     const waiting = new AbortController();
     const stop = () => waiting.abort();
-    const signals = wait > 0 ? [call.signal, stopping] : [];
-    for (const signal of signals) signal.addEventListener("abort", stop);
+    call.cancellation.onCancel = stop;
+    stopping.addEventListener("abort", stop);
     try {
       const waitMs = stopping.aborted ? 0 : wait * 1000;
       const { events, cursor, more, gap } = await inbox.reading.read(
@@ -62,7 +62,7 @@ const inboxRead = defineTool({
       if (error instanceof StoreUnavailable && ackThrough !== undefined) return { kind: "inbox-unread" };
       throw error;
     } finally {
-      for (const signal of signals) signal.removeEventListener("abort", stop);
+      stopping.removeEventListener("abort", stop);
     }
   },
 });
