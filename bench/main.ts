@@ -11,7 +11,8 @@ program
   .parse();
 
 if (!which.sync("wrk", { nothrow: true })) program.error("wrk is needed: apt-get install wrk");
-process.once("SIGINT", () => process.exit(130));
+// The peers are ended on exit.
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
 
 console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.version}`);
 for (const suite of program.processedArgs[0]) await SUITES[suite]();

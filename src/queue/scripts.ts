@@ -50,11 +50,11 @@ return {lease[4] == ARGV[3] and 'landed' or 'missed'}
 
 /** KEYS[2]: the lease. ARGV: holder, the lease's length, "force" to take a live one. Gives the new fence. */
 const acquire = `${PRELUDE}
-local lease = redis.call('HMGET', KEYS[2], 'holder', 'until')
+local lease = redis.call('HMGET', KEYS[2], 'holder', 'until', 'fence')
 local live = (tonumber(lease[2]) or 0) > now
 if live and lease[1] ~= ARGV[2] and ARGV[4] ~= 'force' then return {'held'} end
-local fence = redis.call('HINCRBY', KEYS[2], 'fence', 1)
-redis.call('HSET', KEYS[2], 'holder', ARGV[2], 'until', now + ARGV[3], 'commit', 0, 'landed', 0)
+local fence = math.floor(tonumber(lease[3]) or 0) + 1
+redis.call('HSET', KEYS[2], 'fence', fence, 'holder', ARGV[2], 'until', now + ARGV[3], 'commit', 0, 'landed', 0)
 return {'acquired', tostring(fence)}
 `;
 

@@ -8,7 +8,7 @@ import { AgentStore } from "./agent-store.js";
 import { durabilityProblems, readRedisFacts, unsupportedBecause } from "./durability.js";
 import { establishIdentity, swappedStoreMessage } from "./identity.js";
 import { BullJobs } from "./jobs.js";
-import { encodeField, leaseKey, TOKENS_KEY } from "./keys.js";
+import { encodeField, leaseKey, REPLICAS_KEY, TOKENS_KEY } from "./keys.js";
 import { Lease } from "./lease.js";
 import { openRedis, type OpenRedis, type RedisPlace } from "./open-redis.js";
 import { whenReady } from "./redis-address.js";
@@ -19,6 +19,11 @@ import { takeSurvey, type Survey } from "./survey.js";
 
 const CONNECT_WAIT_MS = 2000;
 
+const REPLICAS = {
+  name: "list of replicas",
+  key: REPLICAS_KEY,
+  loses: "nothing: each replica lists itself again",
+};
 const TOKENS = {
   name: "generated tokens",
   key: TOKENS_KEY,
@@ -53,6 +58,7 @@ export class Store {
       }
       for (const problem of problems) trace({ type: "store:not-durable", problem });
       const storeId = await establishIdentity(opened.redis, options.dataDir);
+      await expectType(opened.redis, REPLICAS, "hash");
       const replication = new Replication(clock, strict);
       await replication.look(opened.redis);
       return new Store(options, opened, storeId, replication, clock, trace);
