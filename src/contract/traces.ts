@@ -34,5 +34,11 @@ export const TRACE_LEVELS: Record<TraceEvent["type"], Level> = {
 
 /** The one place where a trace gets its timestamp. */
 export function createTrace(clock: Clock, sink: (event: TraceEvent) => void, agentId?: string): Trace {
-  return (event: TraceEventInput) => sink({ ...event, at: isoTime(clock.nowMs()), agentId });
+  return (input: TraceEventInput) => {
+    // In place: copying objects of so many shapes is slow.
+    const event = input as TraceEvent;
+    event.at = isoTime(clock.nowMs());
+    event.agentId = agentId;
+    sink(event);
+  };
 }

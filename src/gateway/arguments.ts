@@ -37,6 +37,14 @@ function describe(issue: z.core.$ZodIssue): string {
   }
 }
 
-/** A clause that names what is wrong, and repeats no value. Parse with `reportInput`. */
-export const describeIssues = (error: z.ZodError): string =>
-  error.issues.slice(0, MOST_ISSUES).map(describe).join("; ");
+/** The value as the schema reads it, or a clause that names what is wrong and repeats no value. */
+export function readInput<T>(
+  schema: z.ZodType<T>,
+  value: unknown,
+): { data: T; problem?: never } | { problem: string } {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed;
+  // Parsing with options is several times slower, so only a failure pays for it.
+  const { issues } = schema.safeParse(value, { reportInput: true }).error ?? parsed.error;
+  return { problem: issues.slice(0, MOST_ISSUES).map(describe).join("; ") };
+}

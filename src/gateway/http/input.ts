@@ -2,7 +2,7 @@ import express, { type Request, type Response } from "express";
 import type { z } from "zod";
 import { isObject, nestsTooDeep } from "../../contract/json.js";
 import { LIMITS } from "../../contract/limits.js";
-import { describeIssues, withoutNulls } from "../arguments.js";
+import { readInput, withoutNulls } from "../arguments.js";
 import { Problem } from "./problem.js";
 
 // Any content type: `curl -d` calls JSON a form, and no browser can send our token unasked.
@@ -28,7 +28,7 @@ export function readBody(request: Request, response: Response): Promise<unknown>
 }
 
 export function checked(schema: z.ZodType, value: unknown, what: "query" | "body"): unknown {
-  const parsed = schema.safeParse(isObject(value) ? withoutNulls(value) : value, { reportInput: true });
-  if (parsed.success) return parsed.data;
-  throw new Problem(400, "invalid-request", `In the ${what}, ${describeIssues(parsed.error)}.`);
+  const input = readInput(schema, isObject(value) ? withoutNulls(value) : value);
+  if (input.problem === undefined) return input.data;
+  throw new Problem(400, "invalid-request", `In the ${what}, ${input.problem}.`);
 }

@@ -10,7 +10,7 @@ import { isObject, type JsonObject } from "../../contract/json.js";
 import { named } from "../../contract/wording/phrases.js";
 import { RpcError } from "../../reach/rpc-error.js";
 import type { Agent } from "../agent.js";
-import { describeIssues } from "../arguments.js";
+import { readInput } from "../arguments.js";
 import { runTool, UnknownTool } from "../tools/run.js";
 import { INSTRUCTIONS, listTools } from "../tools/table.js";
 import type { Call } from "../tools/tool.js";
@@ -24,9 +24,9 @@ const toolCall = z.object({
 });
 
 function read<T>(schema: z.ZodType<T>, params: unknown): T {
-  const parsed = schema.safeParse(params, { reportInput: true });
-  if (parsed.success) return parsed.data;
-  throw new RpcError(ErrorCode.InvalidParams, `In the params, ${describeIssues(parsed.error)}.`);
+  const input = readInput(schema, params);
+  if (input.problem === undefined) return input.data;
+  throw new RpcError(ErrorCode.InvalidParams, `In the params, ${input.problem}.`);
 }
 
 function initialize(params: unknown, { audience }: Call): InitializeResult {

@@ -3,7 +3,7 @@ import type { Outcome } from "../../contract/outcome.js";
 import { outcomeOf, type Finding } from "../../contract/wording.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";
 import type { Agent } from "../agent.js";
-import { describeIssues, withoutNulls } from "../arguments.js";
+import { readInput, withoutNulls } from "../arguments.js";
 import { ownTool, type PreparedTool } from "./table.js";
 import type { Call } from "./tool.js";
 
@@ -51,7 +51,7 @@ function runOwn(agent: Agent, { tool, numeric }: PreparedTool, args: JsonObject,
     const value = given[name];
     if (typeof value === "string" && NUMERAL.test(value)) given[name] = Number(value);
   }
-  const parsed = tool.input.safeParse(given, { reportInput: true });
-  if (parsed.success) return tool.run(agent, parsed.data, call);
-  return { kind: "invalid-arguments", problem: describeIssues(parsed.error) } as const;
+  const input = readInput(tool.input, given);
+  if (input.problem === undefined) return tool.run(agent, input.data, call);
+  return { kind: "invalid-arguments", problem: input.problem } as const;
 }
