@@ -1,0 +1,145 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, onTestFinished, test } from "vitest";
+import { startRig } from "../rig/index.js";
+import { inboxOf, MENTION, text, wordsOf } from "./helpers.js";
+
+const OPEN = { redis: true, transport: "websocket" as const, config: { channels: { open: ["ops"] } } };
+const INBOX = "mcpl:agent:ada:inbox";
+
+test("messages that come while Redis is away for 15 s are answered only once stored, and arrive once", async () => {
+  const { gateway, server, redis } = await startRig(OPEN);
+  const live = await gateway.stream();
+  onTestFinished(live.close);
+  await redis.kill();
+  const sent = [];
+  let answered = 0;
+  for (let second = 0; second < 15; second++) {
+    const message = server.chat.write("ops", `${second}`);
+    sent.push(server.request("channels/incoming", { messages: [message, message] }).finally(() => answered++));
+    await sleep(1000);
+  }
+  expect([answered, live.events.length]).toEqual([0, 0]);
+  await redis.start();
+  for (const { result } of await Promise.all(sent)) expect(result.results[0].accepted).toBe(true);
+  const all = Array.from({ length: 15 }, (_, second) => `${second}`);
+  await expect.poll(() => live.events.map(wordsOf)).toEqual(all);
+  await gateway.restart();
+  expect(await gateway.heard()).toEqual(all);
+});
+
+test("a write whose reply or request is lost stores its message once", async () => {
+  const { gateway, server, redis } = await startRig(OPEN);
+  await Promise.all([redis.proxy.dropReply("reply lost"), server.incoming("ops", "reply lost")]);
+  await Promise.all([redis.proxy.dropRequest("request lost"), server.incoming("ops", "request lost")]);
+  await gateway.restart();
+  expect(await gateway.heard()).toEqual(["reply lost", "request lost"]);
+  expect((await gateway.get("/v1/usage")).body.messages).toBe(2);
+});
+
+test("a deposed holder hands over what it couldn't store, and a repeat of it arrives once", async () => {
+  const rig = await startRig({ ...OPEN, gatewayConfig: { leaseMs: 2000 } });
+  const { gateway: holder, server } = rig;
+  const standby = rig.addGateway();
+  await standby.start();
+  holder.pause();
+  void server.push("only here");
+  void server.push("sent twice", { eventId: "twice" });
+  await expect.poll(() => server.sessions[1]?.registered).toBe(true);
+  await server.push("sent twice", { eventId: "twice" });
+  holder.resume();
+  await expect.poll(() => standby.heard()).toEqual(["sent twice", "only here"]);
+  await expect.poll(() => rig.store().exists("mcpl:agent:ada:handed-over")).toBe(0);
+  expect(await standby.heard()).toHaveLength(2);
+});
+
+/** An entry as the gateway writes it, with the totals that a long history would have left. */
+function entry(ms: number, count: number, words: string) {
+  const id = `${ms}-${count}`;
+  const json = JSON.stringify({ id, type: "event", wake: false, content: text(words) });
+  return [INBOX, id, "event", json, "totals", `${count} ${count * 100} 0-0`] as const;
+}
+
+test("a full inbox refuses as retryable and trims nothing; acknowledging makes room, and the agent is told", async () => {
+  const rig = await startRig({ ...OPEN, start: false });
+  const { gateway, server, redis } = rig;
+  const { send, notices } = inboxOf(rig);
+  await gateway.start();
+  await gateway.stop();
+  await redis.client.xadd(...entry(Date.now() - 9000, 500_000, "half"));
+  await redis.client.xadd(...entry(Date.now() - 1000, 999_999, "nearly all"));
+  await gateway.start();
+  await expect.poll(() => gateway.health()).toMatchObject({ status: "degraded" });
+  const [last, over] = [server.chat.write("ops", "last"), server.chat.write("ops", "over")];
+  expect(await send(last, over)).toMatchObject([
+    { accepted: true },
+    { accepted: false, refusal: "unavailable", retryable: true },
+  ]);
+  const [half] = await gateway.events();
+  await gateway.ack(half.id);
+  expect(await send(over)).toMatchObject([{ accepted: true }]);
+  await expect.poll(() => notices("messages-refused")).toMatchObject([{ data: { reason: "inbox-full", count: 1 } }]);
+  await expect.poll(() => gateway.inbox({ after: "0-0" })).toMatchObject({ gap: true });
+  expect(await gateway.heard()).toEqual(["nearly all", "last", "over"]);
+  expect(await gateway.health()).toMatchObject({ status: "ok" });
+});
+
+test("only acknowledged events are trimmed by age, and a reader from before them is told of the gap", async () => {
+  const { gateway, server, redis } = await startRig(OPEN);
+  await gateway.stop();
+  const longAgoMs = Date.now() - 8 * 86_400_000;
+  await redis.client.xadd(...entry(longAgoMs, 1, "handled"));
+  await redis.client.xadd(...entry(longAgoMs, 2, "unread"));
+  await gateway.start();
+  await gateway.ack(`${longAgoMs}-1`);
+  await expect.poll(() => redis.client.xlen(INBOX)).toBe(1);
+  await gateway.restart();
+  await server.incoming("ops", "new");
+  const page = await gateway.inbox({ after: "0-0" });
+  expect([page.gap, page.events.map(wordsOf)]).toEqual([true, ["unread", "new"]]);
+  const live = await gateway.stream("/v1/events?after=0-0");
+  onTestFinished(live.close);
+  await expect.poll(() => live.events).toMatchObject([{ code: "gap" }, {}, {}]);
+});
+
+test("each of the inbox's states, made unreadable, stops the boot and is left as it was", { timeout: 240_000 }, async () => {
+  const { gateway, server, redis } = await startRig({ ...OPEN, channels: ["ops", "busy", "shut"] });
+  const store = redis.client;
+  await gateway.request("PATCH", "/v1/settings", { wake: [{ channelId: "ops", wake: true, debounceMs: 1e6 }] });
+  await gateway.call("tune_out", { channelId: "busy" });
+  await server.incoming("ops", "handled", MENTION);
+  await server.incoming("busy", "held");
+  await server.incoming("shut", "missed");
+  await server.push("kept", { coalesce: { key: "k" } });
+  await gateway.ack((await gateway.inbox({ consumer: "one", limit: 1 })).cursor);
+  await gateway.call("sleep", { seconds: 3600 });
+  await gateway.stop();
+
+  const ofAgent = (state: string) => `mcpl:agent:ada:${state}`;
+  const ofServer = (state: string) => `mcpl:server:acme:${state}`;
+  const tables = [
+    ...["inbox-cursors", "reader-feed-cursors", "inbox-consumers", "settings"].map(ofAgent),
+    ...["sleep", "bursts", "refusals", "coalescing"].map(ofAgent),
+    ...["missed", "marks", "tune-outs", "tune-out-tallies", "backlogs"].map(ofServer),
+  ];
+  const damages: [string, (key: string) => Promise<unknown>][] = [
+    ...tables.map((key): any => [key, () => store.hset(key, "entry", '{"not": "ours"}')]),
+    ...["seen", "media", "results"].map((state): any => [ofAgent(state), (key: string) => store.set(key, "x")]),
+    [INBOX, (key) => store.xadd(key, "*", "event", '{"id":broken}', "totals", "9 9 0-0")],
+    [ofAgent("reader-feed"), (key) => store.xadd(key, "*", "other", "fields")],
+    [ofAgent("handed-over"), (key) => store.rpush(key, "null")],
+  ];
+  for (const [key, damage] of damages) {
+    const sound = await store.dumpBuffer(key);
+    await damage(key);
+    const damaged = await store.dumpBuffer(key);
+    const { stderr } = await gateway.failToStart();
+    expect(stderr).toContain(`(${key})`);
+    expect(stderr).toContain("Starting again won't help");
+    expect(await store.dumpBuffer(key)).toEqual(damaged);
+    await (sound ? store.restore(key, 0, sound, "REPLACE") : store.del(key));
+  }
+
+  await gateway.start();
+  await gateway.call("tune_out", { channelId: "busy", mode: "cancel" });
+  expect((await gateway.events()).flatMap((event) => event.messages ?? event).map(wordsOf)).toEqual(["kept", "held"]);
+});

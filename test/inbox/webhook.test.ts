@@ -1,0 +1,67 @@
+import { once } from "node:events";
+import { createServer, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { text } from "node:stream/consumers";
+import { Webhook } from "standardwebhooks";
+import { afterAll, beforeEach, expect, test } from "vitest";
+import { sharedRig } from "../rig/index.js";
+import { wordsOf } from "./helpers.js";
+
+const secret = `whsec_${Buffer.from("a secret of thirty-two bytes, ok").toString("base64")}`;
+const calls: { path?: string; id: unknown; event: any }[] = [];
+/** How the next calls are answered; then with 204. */
+const answers: ((response: ServerResponse) => unknown)[] = [];
+
+const runtime = createServer((request, response) => {
+  void text(request).then((body) => {
+    const event = new Webhook(secret).verify(body, request.headers as Record<string, string>);
+    calls.push({ path: request.url, id: request.headers["webhook-id"], event });
+    (answers.shift() ?? (() => response.writeHead(204).end()))(response);
+  });
+}).listen(0, "127.0.0.1");
+await once(runtime, "listening");
+afterAll(() => void runtime.close().closeAllConnections());
+
+const url = `http://127.0.0.1:${(runtime.address() as AddressInfo).port}/hook`;
+const { gateway, server } = await sharedRig({ agents: { ada: { servers: ["acme"], webhook: { url, secret } } } });
+const delivered = () => calls.map(({ event }) => wordsOf(event));
+beforeEach(() => void (calls.length = 0));
+
+test("events come signed and in order, and a 2xx acknowledges each", async () => {
+  await Promise.all(["a", "bé", "c"].map((words) => server.push(words)));
+  await expect.poll(() => gateway.events()).toEqual([]);
+  expect(delivered()).toEqual(["a", "bé", "c"]);
+  expect(calls.map(({ id }) => id)).toEqual(calls.map(({ event }) => event.id));
+});
+
+test("a failure or a redirect is retried at the same address, and later events wait", async () => {
+  answers.push(
+    (response) => response.writeHead(500).end(),
+    (response) => response.writeHead(307, { location: "/elsewhere" }).end(),
+  );
+  await Promise.all([server.push("a"), server.push("b")]);
+  await expect.poll(() => gateway.events()).toEqual([]);
+  expect(delivered()).toEqual(["a", "a", "a", "b"]);
+  expect(new Set(calls.map(({ path }) => path))).toEqual(new Set(["/hook"]));
+  expect(gateway.traces("webhook:failed").map((trace) => trace.retryInMs)).toEqual([500, 1000]);
+});
+
+test("an event whose delivery a crash cut short comes again under the same id", async () => {
+  answers.push(() => {});
+  await Promise.all([server.push("a"), server.push("b")]);
+  await expect.poll(delivered).toEqual(["a"]);
+  await gateway.restart();
+  await expect.poll(() => gateway.events()).toEqual([]);
+  expect(delivered()).toEqual(["a", "a", "b"]);
+  expect(calls[1].id).toBe(calls[0].id);
+});
+
+test("nothing is delivered while quiesced, even after a crash, and resuming delivers it once", async () => {
+  await gateway.admin.post("/admin/quiesce");
+  await server.push("held");
+  await gateway.restart();
+  expect(calls).toEqual([]);
+  await gateway.admin.post("/admin/resume");
+  await server.push("next");
+  await expect.poll(delivered).toEqual(["held", "next"]);
+});
