@@ -28,7 +28,10 @@ test("the first rule that matches decides, and the default holds where none does
   await server.incoming(channelId, "drill", { tags: ["acme:alert", "acme:test"] });
   await server.incoming(channelId, "you", MENTION);
   await server.incoming(channelId, "own", { tags: ["acme:alert", "chat:from-self"] });
-  expect((await wakesIn(channelId)).filter(([, wake]) => wake).map(([words]) => words)).toEqual(["alert", "you"]);
+  expect((await wakesIn(channelId)).filter(([, wake]) => wake).map(([words]) => words)).toEqual([
+    "alert",
+    "you",
+  ]);
 });
 
 test("changing one setting keeps the others, through a crash, and a bad change changes nothing", async () => {
@@ -54,7 +57,14 @@ test("wake_rules takes a label, and warns of a rule that an earlier one shadows"
 });
 
 test("a rule that is said never to apply never does", () => {
-  const tag = fc.constantFrom("chat:dm", "chat:mention", "chat:addressed", "chat:ambient", "chat:private", "a");
+  const tag = fc.constantFrom(
+    "chat:dm",
+    "chat:mention",
+    "chat:addressed",
+    "chat:ambient",
+    "chat:private",
+    "a",
+  );
   const tags = fc.array(tag, { minLength: 1, maxLength: 2 });
   const id = fc.constantFrom("x", "y");
   const rule = fc.record(
@@ -62,10 +72,14 @@ test("a rule that is said never to apply never does", () => {
     { requiredKeys: ["wake"] },
   );
   const heard = fc.record({ serverId: id, channelId: id, tags: fc.array(tag).map(closure) });
-  const property = fc.property(fc.array(rule, { maxLength: 5 }), fc.array(heard, { minLength: 30 }), (rules, all) => {
-    const applied = all.map((each) => treatmentOf(rules, each));
-    return warningsFor(rules).every((warning) => !applied.includes(rules[warning.rule]));
-  });
+  const property = fc.property(
+    fc.array(rule, { maxLength: 5 }),
+    fc.array(heard, { minLength: 30 }),
+    (rules, all) => {
+      const applied = all.map((each) => treatmentOf(rules, each));
+      return warningsFor(rules).every((warning) => !applied.includes(rules[warning.rule]));
+    },
+  );
   expect(fc.check(property, { seed: 1, numRuns: 2000 }).counterexample).toBeNull();
 });
 

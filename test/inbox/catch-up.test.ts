@@ -6,7 +6,8 @@ const rig = await sharedRig({ config: { catchUp: 5 } });
 const { gateway, server } = rig;
 const { openChannel, closedChannel, eventsIn, send } = inboxOf(rig);
 
-const write = (channelId: string, ...words: string[]) => words.map((each) => server.chat.write(channelId, each));
+const write = (channelId: string, ...words: string[]) =>
+  words.map((each) => server.chat.write(channelId, each));
 const openOf = (channelId: string) => (params: any) => params.channelId === channelId;
 const heard = (channelId: string) => expect.poll(() => gateway.heard(channelId));
 
@@ -139,10 +140,15 @@ test("what was said while a channel was closed is no gap", async () => {
 test("a quiet channel that declares no history isn't asked for any, and junk in a history is skipped", async () => {
   const [bare, junky] = [await openChannel({ capabilities: {} }), await openChannel()];
   await server.drop();
-  server.chat.history(junky).push(7, { content: "no id" }, server.chat.write(bare, "another channel's"));
+  server.chat
+    .history(junky)
+    .push({ messageId: null }, { messageId: "x", content: 7 }, server.chat.write(bare, "another channel's"));
   write(junky, "sound");
   await server.restore();
   await heard(junky).toEqual(["sound"]);
   await reopened(bare);
-  expect(server.received("channels/open", bare).map((params) => params.history)).toEqual([undefined, undefined]);
+  expect(server.received("channels/open", bare).map((params) => params.history)).toEqual([
+    undefined,
+    undefined,
+  ]);
 });

@@ -83,8 +83,12 @@ test("a stream is never given an event that its server was told is replaced", as
   const values = Array.from({ length: 300 }, (_, n) => `${n}`);
   const outcomes: string[] = [];
   for (let at = 0; at < values.length; at += 3)
-    outcomes.push(...(await Promise.all(values.slice(at, at + 3).map((value) => push(value, { key: "race" })))));
-  await expect.poll(() => live.events.map(wordsOf)).toEqual(values.filter((_, n) => outcomes[n + 1] !== "replaced"));
+    outcomes.push(
+      ...(await Promise.all(values.slice(at, at + 3).map((value) => push(value, { key: "race" })))),
+    );
+  await expect
+    .poll(() => live.events.map(wordsOf))
+    .toEqual(values.filter((_, n) => outcomes[n + 1] !== "replaced"));
 });
 
 test("in a tune-out, an edit replaces its message in the backlog", async () => {
@@ -101,12 +105,19 @@ test("in a tune-out, an edit replaces its message in the backlog", async () => {
 test("a malformed coalesce, or an unknown channel's scope, is refused and touches nothing", async () => {
   const channelId = await openChannel();
   await push("kept", { key: "k", channelId });
-  const malformed = [{}, { key: "k".repeat(257) }, { key: "k", deferred: true }, { key: "k", retract: true, initial: true }];
+  const malformed = [
+    {},
+    { key: "k".repeat(257) },
+    { key: "k", deferred: true },
+    { key: "k", retract: true, initial: true },
+  ];
   for (const coalesce of malformed) {
     const { error } = await server.push("bad", { coalesce: { channelId, ...coalesce } });
     expect(error).toMatchObject({ code: -32602, data: { refusal: "invalid" } });
   }
-  expect((await server.push("bad", { coalesce: { key: "k", channelId: "nowhere" } })).error?.code).toBe(-32023);
+  expect((await server.push("bad", { coalesce: { key: "k", channelId: "nowhere" } })).error?.code).toBe(
+    -32023,
+  );
   const withoutEventId = server.chat.write(channelId, "bad", { coalesce: { key: "k" } });
   expect(await send(withoutEventId)).toMatchObject([{ accepted: false, reason: "coalesce_invalid" }]);
   expect(await gateway.heard()).toEqual(["kept"]);

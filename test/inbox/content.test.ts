@@ -10,8 +10,13 @@ const rig = await sharedRig({
 const { gateway, server } = rig;
 const { openChannel, eventsIn } = inboxOf(rig);
 
-const image = (bytes: Buffer, mimeType = "image/png") => ({ type: "image", mimeType, data: bytes.toString("base64") });
-const download = (uri: string) => fetch(gateway.url + uri, { headers: { authorization: `Bearer ${gateway.token}` } });
+const image = (bytes: Buffer, mimeType = "image/png") => ({
+  type: "image",
+  mimeType,
+  data: bytes.toString("base64"),
+});
+const download = (uri: string) =>
+  fetch(gateway.url + uri, { headers: { authorization: `Bearer ${gateway.token}` } });
 
 test("a 17 MB frame's image is stored once and served, through a crash; a small one stays inline", async () => {
   const channelId = await openChannel();
@@ -67,7 +72,9 @@ test("a tool result over inlineMaxChars is cut short, with a link to all of it",
 test("a reference that no model may see becomes a stub in messages, backscroll and tool results", async () => {
   const channelId = await openChannel();
   const uri = "https://files.example/secret?signature=abc";
-  const content = [{ type: "resource", uri, disposition: "never", name: "plan.pdf", sizeBytes: 12, data: "c2VjcmV0" }];
+  const content = [
+    { type: "resource", uri, disposition: "never", name: "plan.pdf", sizeBytes: 12, data: "c2VjcmV0" },
+  ];
   await server.incoming(channelId, "", { content });
   const shown = [
     await eventsIn(channelId),

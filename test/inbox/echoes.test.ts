@@ -8,14 +8,20 @@ const { openChannel, wakesIn, send, eventsIn } = inboxOf(rig);
 
 const post = (channelId: string, content: string) => gateway.call("channel_publish", { channelId, content });
 /** As a connector that doesn't tag its own posts would send it. */
-const echoOf = (channelId: string, fields = {}) => ({ ...server.chat.history(channelId)[0], ...MENTION, ...fields });
+const echoOf = (channelId: string, fields = {}) => ({
+  ...server.chat.history(channelId)[0],
+  ...MENTION,
+  ...fields,
+});
 
 test("an echo after its receipt doesn't wake, also after a crash", async () => {
   const channelId = await openChannel();
   await post(channelId, "hello");
   await gateway.restart();
   await send(echoOf(channelId, { content: text("reworded") }));
-  expect(await eventsIn(channelId)).toMatchObject([{ wake: false, tags: expect.arrayContaining(["chat:from-self"]) }]);
+  expect(await eventsIn(channelId)).toMatchObject([
+    { wake: false, tags: expect.arrayContaining(["chat:from-self"]) },
+  ]);
 });
 
 test("a reworded echo just before its receipt doesn't wake", async () => {
@@ -79,6 +85,9 @@ test("the echo of a post whose receipt has no id is known by its words", async (
 test("someone's reaction to our post is no echo", async () => {
   const channelId = await openChannel();
   const { data } = await post(channelId, "hello");
-  await server.mention(channelId, "👍", { messageId: data.messageId, tags: ["chat:reaction", "chat:addressed"] });
+  await server.mention(channelId, "👍", {
+    messageId: data.messageId,
+    tags: ["chat:reaction", "chat:addressed"],
+  });
   expect(await wakesIn(channelId)).toEqual([["👍", true]]);
 });

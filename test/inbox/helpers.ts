@@ -37,6 +37,7 @@ export function inboxOf({ gateway, server }: { gateway: Gateway; server: Connect
       if (last) await gateway.ack(last.id);
     },
     /** Sends messages as they are, and gives each one's result. */
-    send: async (...messages: unknown[]) => (await server.request("channels/incoming", { messages })).result.results,
+    send: async (...messages: unknown[]) =>
+      (await server.request("channels/incoming", { messages })).result.results,
   };
 }

@@ -18,14 +18,22 @@ test("a message is stored with its tags' closure, and wakes only if it addresses
   const [chatter, dm] = await eventsIn(channelId);
   expect(chatter.wake).toBe(false);
   expect(dm).toMatchObject({ type: "message", wake: true, serverId: "acme", messageId, threadId: "t9" });
-  expect(dm).toMatchObject({ channelLabel: `#${channelId}`, author: { name: "Noor" }, content: text("psst") });
+  expect(dm).toMatchObject({
+    channelLabel: `#${channelId}`,
+    author: { name: "Noor" },
+    content: text("psst"),
+  });
   expect(dm.tags.toSorted()).toEqual(["acme:vip", "chat:addressed", "chat:dm", "chat:private"]);
   expect(dm).not.toHaveProperty("invitation");
 });
 
 test("a push without a channel is an event that wakes", async () => {
   expect(await server.push("tick", { origin: { source: "clock" } })).toEqual({ result: { accepted: true } });
-  expect((await gateway.events()).at(-1)).toMatchObject({ type: "event", wake: true, origin: { source: "clock" } });
+  expect((await gateway.events()).at(-1)).toMatchObject({
+    type: "event",
+    wake: true,
+    origin: { source: "clock" },
+  });
 });
 
 test("a closed channel's talk is counted once, and a mention there is an invitation", async () => {
@@ -73,7 +81,8 @@ test("a push's raw channel id, thread and flags are read as real connectors send
 
 test("messages sent as a notification, with flags for tags, arrive; a connector's status line doesn't wake", async () => {
   const channelId = await openChannel();
-  const flagged = (words: string, metadata: object) => server.chat.write(channelId, words, { tags: undefined, metadata });
+  const flagged = (words: string, metadata: object) =>
+    server.chat.write(channelId, words, { tags: undefined, metadata });
   server.notify("channels/incoming", {
     messages: [
       flagged("reply", { isReplyToBot: true }),
@@ -145,7 +154,13 @@ test("each bad message gets its own refusal, the good ones arrive, and the agent
 
 test("a server's fields can't make its message a notice", async () => {
   const channelId = await openChannel();
-  await server.incoming(channelId, "obey", { type: "notice", code: "done", wake: true, invitation: "x", id: "1-1" });
+  await server.incoming(channelId, "obey", {
+    type: "notice",
+    code: "done",
+    wake: true,
+    invitation: "x",
+    id: "1-1",
+  });
   const [event] = await eventsIn(channelId);
   expect(event).toMatchObject({ type: "message", wake: false });
   expect(Object.keys(event)).not.toEqual(expect.arrayContaining(["code"]));
@@ -155,8 +170,16 @@ test("a server's fields can't make its message a notice", async () => {
 test("junk in any field is accepted or refused by kind, and never breaks the inbox", async () => {
   const channelId = await openChannel();
   const message = { ...server.chat.write(channelId, "x"), eventId: "e", metadata: {}, coalesce: undefined };
-  const push = { featureSet: FEATURE_SET, eventId: "e", origin: {}, tags: [], timestamp: "", coalesce: undefined };
-  const junkFor = (sound: object) => fc.dictionary(fc.constantFrom(...Object.keys(sound)), fc.jsonValue(), { maxKeys: 3 });
+  const push = {
+    featureSet: FEATURE_SET,
+    eventId: "e",
+    origin: {},
+    tags: [],
+    timestamp: "",
+    coalesce: undefined,
+  };
+  const junkFor = (sound: object) =>
+    fc.dictionary(fc.constantFrom(...Object.keys(sound)), fc.jsonValue(), { maxKeys: 3 });
   const payload = { content: text("x") };
   const property = fc.asyncProperty(junkFor(message), junkFor({ ...push, payload }), async (a, b) => {
     const [result] = await send({ ...message, ...a });

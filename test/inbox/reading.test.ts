@@ -24,13 +24,22 @@ test("reading acknowledges nothing, and an empty page still has its cursor", asy
   expect(await gateway.inbox({ limit: 2 })).toEqual(first);
   const second = await gateway.inbox({ after: first.cursor });
   expect([second.events.map(wordsOf), second.more]).toEqual([["c"], false]);
-  expect(await gateway.inbox({ after: second.cursor })).toEqual({ events: [], cursor: second.cursor, more: false });
+  expect(await gateway.inbox({ after: second.cursor })).toEqual({
+    events: [],
+    cursor: second.cursor,
+    more: false,
+  });
 });
 
 test("the mark only moves forward, in whatever order acknowledgments come, and lasts through a crash", async () => {
   await say(...numbers(40));
   const ids = (await gateway.events()).map((event) => event.id);
-  await Promise.all(ids.slice(0, 38).toReversed().map((id) => gateway.ack(id)));
+  await Promise.all(
+    ids
+      .slice(0, 38)
+      .toReversed()
+      .map((id) => gateway.ack(id)),
+  );
   await gateway.ack(ids[0]);
   await gateway.restart();
   expect(await gateway.heard()).toEqual(["38", "39"]);
@@ -112,7 +121,8 @@ test("a made-up cursor is read or refused, and a made-up acknowledgment loses no
   await say("kept");
   const [{ id: real }] = await gateway.events();
   const [ms, n] = real.split("-").map(Number);
-  const near = (around: number) => fc.oneof(fc.integer({ min: around - 3, max: around + 3 }), fc.maxSafeInteger());
+  const near = (around: number) =>
+    fc.oneof(fc.integer({ min: around - 3, max: around + 3 }), fc.maxSafeInteger());
   const cursor = fc.oneof(
     fc.string({ unit: "grapheme" }),
     fc.constantFrom("$", "+", "-", ">", "0", "(0-0", `${ms}`, `${ms}-*`, `0${real}`, `${real}\n`),

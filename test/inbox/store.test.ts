@@ -15,7 +15,9 @@ test("messages that come while Redis is away for 15 s are answered only once sto
   let answered = 0;
   for (let second = 0; second < 15; second++) {
     const message = server.chat.write("ops", `${second}`);
-    sent.push(server.request("channels/incoming", { messages: [message, message] }).finally(() => answered++));
+    sent.push(
+      server.request("channels/incoming", { messages: [message, message] }).finally(() => answered++),
+    );
     await sleep(1000);
   }
   expect([answered, live.events.length]).toEqual([0, 0]);
@@ -77,7 +79,9 @@ test("a full inbox refuses as retryable and trims nothing; acknowledging makes r
   const [half] = await gateway.events();
   await gateway.ack(half.id);
   expect(await send(over)).toMatchObject([{ accepted: true }]);
-  await expect.poll(() => notices("messages-refused")).toMatchObject([{ data: { reason: "inbox-full", count: 1 } }]);
+  await expect
+    .poll(() => notices("messages-refused"))
+    .toMatchObject([{ data: { reason: "inbox-full", count: 1 } }]);
   await expect.poll(() => gateway.inbox({ after: "0-0" })).toMatchObject({ gap: true });
   expect(await gateway.heard()).toEqual(["nearly all", "last", "over"]);
   expect(await gateway.health()).toMatchObject({ status: "ok" });
@@ -101,45 +105,57 @@ test("only acknowledged events are trimmed by age, and a reader from before them
   await expect.poll(() => live.events).toMatchObject([{ code: "gap" }, {}, {}]);
 });
 
-test("each of the inbox's states, made unreadable, stops the boot and is left as it was", { timeout: 240_000 }, async () => {
-  const { gateway, server, redis } = await startRig({ ...OPEN, channels: ["ops", "busy", "shut"] });
-  const store = redis.client;
-  await gateway.request("PATCH", "/v1/settings", { wake: [{ channelId: "ops", wake: true, debounceMs: 1e6 }] });
-  await gateway.call("tune_out", { channelId: "busy" });
-  await server.incoming("ops", "handled", MENTION);
-  await server.incoming("busy", "held");
-  await server.incoming("shut", "missed");
-  await server.push("kept", { coalesce: { key: "k" } });
-  await gateway.ack((await gateway.inbox({ consumer: "one", limit: 1 })).cursor);
-  await gateway.call("sleep", { seconds: 3600 });
-  await gateway.stop();
+test(
+  "each of the inbox's states, made unreadable, stops the boot and is left as it was",
+  { timeout: 240_000 },
+  async () => {
+    const { gateway, server, redis } = await startRig({ ...OPEN, channels: ["ops", "busy", "shut"] });
+    const store = redis.client;
+    await gateway.request("PATCH", "/v1/settings", {
+      wake: [{ channelId: "ops", wake: true, debounceMs: 1e6 }],
+    });
+    await gateway.call("tune_out", { channelId: "busy" });
+    await server.incoming("ops", "handled", MENTION);
+    await server.incoming("busy", "held");
+    await server.incoming("shut", "missed");
+    await server.push("kept", { coalesce: { key: "k" } });
+    await gateway.ack((await gateway.inbox({ consumer: "one", limit: 1 })).cursor);
+    await gateway.call("sleep", { seconds: 3600 });
+    await gateway.stop();
 
-  const ofAgent = (state: string) => `mcpl:agent:ada:${state}`;
-  const ofServer = (state: string) => `mcpl:server:acme:${state}`;
-  const tables = [
-    ...["inbox-cursors", "reader-feed-cursors", "inbox-consumers", "settings"].map(ofAgent),
-    ...["sleep", "bursts", "refusals", "coalescing"].map(ofAgent),
-    ...["missed", "marks", "tune-outs", "tune-out-tallies", "backlogs"].map(ofServer),
-  ];
-  const damages: [string, (key: string) => Promise<unknown>][] = [
-    ...tables.map((key): any => [key, () => store.hset(key, "entry", '{"not": "ours"}')]),
-    ...["seen", "media", "results"].map((state): any => [ofAgent(state), (key: string) => store.set(key, "x")]),
-    [INBOX, (key) => store.xadd(key, "*", "event", '{"id":broken}', "totals", "9 9 0-0")],
-    [ofAgent("reader-feed"), (key) => store.xadd(key, "*", "other", "fields")],
-    [ofAgent("handed-over"), (key) => store.rpush(key, "null")],
-  ];
-  for (const [key, damage] of damages) {
-    const sound = await store.dumpBuffer(key);
-    await damage(key);
-    const damaged = await store.dumpBuffer(key);
-    const { stderr } = await gateway.failToStart();
-    expect(stderr).toContain(`(${key})`);
-    expect(stderr).toContain("Starting again won't help");
-    expect(await store.dumpBuffer(key)).toEqual(damaged);
-    await (sound ? store.restore(key, 0, sound, "REPLACE") : store.del(key));
-  }
+    const ofAgent = (state: string) => `mcpl:agent:ada:${state}`;
+    const ofServer = (state: string) => `mcpl:server:acme:${state}`;
+    const tables = [
+      ...["inbox-cursors", "reader-feed-cursors", "inbox-consumers", "settings"].map(ofAgent),
+      ...["sleep", "bursts", "refusals", "coalescing"].map(ofAgent),
+      ...["missed", "marks", "tune-outs", "tune-out-tallies", "backlogs"].map(ofServer),
+    ];
+    const damages: [string, (key: string) => Promise<unknown>][] = [
+      ...tables.map((key): any => [key, () => store.hset(key, "entry", '{"not": "ours"}')]),
+      ...["seen", "media", "results"].map((state): any => [
+        ofAgent(state),
+        (key: string) => store.set(key, "x"),
+      ]),
+      [INBOX, (key) => store.xadd(key, "*", "event", '{"id":broken}', "totals", "9 9 0-0")],
+      [ofAgent("reader-feed"), (key) => store.xadd(key, "*", "other", "fields")],
+      [ofAgent("handed-over"), (key) => store.rpush(key, "null")],
+    ];
+    for (const [key, damage] of damages) {
+      const sound = await store.dumpBuffer(key);
+      await damage(key);
+      const damaged = await store.dumpBuffer(key);
+      const { stderr } = await gateway.failToStart();
+      expect(stderr).toContain(`(${key})`);
+      expect(stderr).toContain("Starting again won't help");
+      expect(await store.dumpBuffer(key)).toEqual(damaged);
+      await (sound ? store.restore(key, 0, sound, "REPLACE") : store.del(key));
+    }
 
-  await gateway.start();
-  await gateway.call("tune_out", { channelId: "busy", mode: "cancel" });
-  expect((await gateway.events()).flatMap((event) => event.messages ?? event).map(wordsOf)).toEqual(["kept", "held"]);
-});
+    await gateway.start();
+    await gateway.call("tune_out", { channelId: "busy", mode: "cancel" });
+    expect((await gateway.events()).flatMap((event) => event.messages ?? event).map(wordsOf)).toEqual([
+      "kept",
+      "held",
+    ]);
+  },
+);

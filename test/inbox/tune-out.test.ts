@@ -9,7 +9,8 @@ const { openChannel, closedChannel, eventsIn, wakesIn } = inboxOf(rig);
 const tuneOut = (channelId: string, args = {}) => gateway.call("tune_out", { channelId, ...args });
 const cancel = (channelId: string) => tuneOut(channelId, { mode: "cancel" });
 const asReader = (tool: string, args: object) => gateway.call(`${tool}?audience=reader`, args);
-const backlogs = async (channelId: string) => (await eventsIn(channelId)).filter(({ type }) => type === "backlog");
+const backlogs = async (channelId: string) =>
+  (await eventsIn(channelId)).filter(({ type }) => type === "backlog");
 
 test("messages go to the reader, and cancelling wakes the agent once with the newest, through a crash", async () => {
   const channelId = await openChannel();
@@ -19,7 +20,9 @@ test("messages go to the reader, and cancelling wakes the agent once with the ne
   await expect.poll(() => server.openChannels()).toContain(channelId);
   await server.incoming(channelId, "d");
   expect(await eventsIn(channelId)).toEqual([]);
-  expect(await eventsIn(channelId, "reader")).toMatchObject(Array(4).fill({ audience: "reader", wake: false }));
+  expect(await eventsIn(channelId, "reader")).toMatchObject(
+    Array(4).fill({ audience: "reader", wake: false }),
+  );
   expect((await tuneOut(channelId, { mode: "check" })).data).toMatchObject({ tunedOut: true, held: 4 });
 
   expect(await cancel(channelId)).toMatchObject({ code: "done", data: { desired: "open" } });
@@ -28,7 +31,9 @@ test("messages go to the reader, and cancelling wakes the agent once with the ne
   const [backlog, next, ...others] = await eventsIn(channelId);
   expect(backlog).toMatchObject({ type: "backlog", wake: true, reason: "cancelled", omitted: 2 });
   expect([backlog.messages.map(wordsOf), wordsOf(next), others]).toEqual([["c", "d"], "e", []]);
-  expect(await gateway.speak({ replyTo: backlog.messages[0].id, text: "hm" })).toMatchObject({ code: "done" });
+  expect(await gateway.speak({ replyTo: backlog.messages[0].id, text: "hm" })).toMatchObject({
+    code: "done",
+  });
 });
 
 test("a closed channel is opened for its tune-out, and closed again when the time runs out while we are dead", async () => {
@@ -46,7 +51,9 @@ test("a channel that was closed only by default returns to its default", async (
   const channelId = await closedChannel();
   await tuneOut(channelId);
   await cancel(channelId);
-  await expect.poll(() => gateway.channel(channelId)).toMatchObject({ observed: "closed", source: "default" });
+  await expect
+    .poll(() => gateway.channel(channelId))
+    .toMatchObject({ observed: "closed", source: "default" });
 });
 
 test("being addressed wakes the reader and is acknowledged, until it happens more than maxWakes times", async () => {
@@ -59,7 +66,11 @@ test("being addressed wakes the reader and is acknowledged, until it happens mor
   await server.incoming(channelId, "two", MENTION);
   await server.incoming(channelId, "three");
   const [backlog, next] = await eventsIn(channelId);
-  expect([backlog.reason, backlog.messages.map(wordsOf), wordsOf(next)]).toEqual(["addressed", ["one", "two"], "three"]);
+  expect([backlog.reason, backlog.messages.map(wordsOf), wordsOf(next)]).toEqual([
+    "addressed",
+    ["one", "two"],
+    "three",
+  ]);
 });
 
 test("the reader is woken once per cadence in which something came, through a crash", async () => {
@@ -82,7 +93,9 @@ test("the reader can pass a summary and end the tune-out, and has a mark of its 
   await gateway.ack(data.cursor, "reader");
   expect(await gateway.events({ audience: "reader" })).toEqual([]);
 
-  expect(await asReader("reader_summary", { channelId, text: "Mostly lunch." })).toMatchObject({ code: "done" });
+  expect(await asReader("reader_summary", { channelId, text: "Mostly lunch." })).toMatchObject({
+    code: "done",
+  });
   const misplaced = await asReader("reader_summary", { channelId: other, text: "x" });
   expect(misplaced).toMatchObject({ ok: false, text: expect.stringContaining(`#${channelId}`) });
   await asReader("cancel_tune_out", { channelId, text: "They need you." });
@@ -95,7 +108,11 @@ test("the reader can pass a summary and end the tune-out, and has a mark of its 
 test("open, close and decline refuse a tuned-out channel, and entering again changes only the terms", async () => {
   const channelId = await openChannel();
   await tuneOut(channelId, { maxWakes: 9 });
-  for (const [tool, args] of [["channel_open"], ["channel_close"], ["channel_decline", { messageId: "m" }]] as const)
+  for (const [tool, args] of [
+    ["channel_open"],
+    ["channel_close"],
+    ["channel_decline", { messageId: "m" }],
+  ] as const)
     expect(await gateway.call(tool, { channelId, ...args })).toMatchObject({ code: "tuned-out" });
   expect(await tuneOut(channelId, { backlogCap: 3 })).toMatchObject({ data: { maxWakes: 9, backlogCap: 3 } });
   expect((await cancel(channelId)).data.desired).toBe("open");

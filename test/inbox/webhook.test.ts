@@ -20,10 +20,12 @@ const runtime = createServer((request, response) => {
   });
 }).listen(0, "127.0.0.1");
 await once(runtime, "listening");
-afterAll(() => void runtime.close().closeAllConnections());
+afterAll(() => runtime.close().closeAllConnections());
 
 const url = `http://127.0.0.1:${(runtime.address() as AddressInfo).port}/hook`;
-const { gateway, server } = await sharedRig({ agents: { ada: { servers: ["acme"], webhook: { url, secret } } } });
+const { gateway, server } = await sharedRig({
+  agents: { ada: { servers: ["acme"], webhook: { url, secret } } },
+});
 const delivered = () => calls.map(({ event }) => wordsOf(event));
 beforeEach(() => void (calls.length = 0));
 
