@@ -1,0 +1,66 @@
+import { spawnSync } from "node:child_process";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join, normalize } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+
+function folderWith(files: Record<string, string>) {
+  const dir = mkdtempSync(join(tmpdir(), "mcpl-package-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(dir, name)), { recursive: true });
+    writeFileSync(join(dir, name), text, { mode: 0o755 });
+  }
+  return dir;
+}
+
+const node = (args, env = process.env) => spawnSync(process.execPath, args, { encoding: "utf8", env });
+
+test("the package holds its entry points and the demo, and none of a checkout's own data", () => {
+  const manifest = JSON.parse(readFileSync("package.json", "utf8"));
+  // A copy without scripts, since packing would rebuild dist/ under the other tests.
+  const cwd = folderWith({
+    "package.json": JSON.stringify({ ...manifest, scripts: {} }),
+    "gateway.json": "{}",
+    "examples/chat/chat.jsonl": "",
+  });
+  for (const folder of ["dist", "examples", "src"]) cpSync(folder, join(cwd, folder), { recursive: true });
+  const { stdout } = spawnSync("npm", ["pack", "--dry-run", "--json"], { cwd, encoding: "utf8" });
+  const packed = JSON.parse(stdout)[0].files.map(({ path }) => path);
+
+  const { types, default: client } = manifest.exports["./client"];
+  const needed = [
+    manifest.bin["mcpl-gateway"],
+    types,
+    client,
+    "examples/chat/public/index.html",
+    "src/gateway/console/index.html",
+  ];
+  expect(needed.filter((path) => !packed.includes(normalize(path)))).toEqual([]);
+  expect(packed.filter((path) => /(gateway\.json|\.jsonl)$/.test(path))).toEqual([]);
+});
+
+test("the import check names an import that points up, and one that a room must not know", () => {
+  const dir = folderWith({
+    "src/inbox/fine.ts": 'import { a } from "../lifecycle/a.js";',
+    "src/inbox/deep/up.ts": 'import type {\n  A,\n} from "../../speech/a.js";',
+    "src/reach/lazy.ts": 'await import("../queue/a.js");',
+    "src/gateway/store.ts": 'export { Redis } from "ioredis";',
+  });
+  const { status, stderr } = node(["scripts/check-imports.js", dir]);
+  expect(status).toBe(1);
+  expect(stderr.trim().split("\n").sort()).toEqual([
+    "src/gateway/store.ts imports ioredis, which gateway must know nothing of",
+    "src/inbox/deep/up.ts imports src/speech/a.js, which is above inbox",
+    "src/reach/lazy.ts imports src/queue/a.js, which reach must know nothing of",
+  ]);
+});
+
+test("set-up says that it is installing Redis, and gives the command when that fails", () => {
+  const PATH = folderWith({ brew: '#!/bin/sh\necho "brew was asked to $*"; exit 1' });
+  const { status, stderr } = node(["scripts/setup.js"], { PATH });
+  expect(status).toBe(1);
+  expect(stderr).toMatch(
+    /installing it with: .*\nbrew was asked to install redis flock\n.*\n {2}brew install redis flock\n$/,
+  );
+});
