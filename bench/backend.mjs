@@ -1,13 +1,62 @@
 // The server behind every gateway in the benchmarks: plain MCP to a plain client, MCPL to an MCPL host.
 // CHANNELS: how many it lists. OPEN: they start open. DELAY_MS: the time a request takes. SERIAL: one at a time.
-// WS_PORT: serve WebSocket there instead of stdio.
+// WS_PORT: serve WebSocket there instead of stdio. HOLD: it lists nothing until its `register` tool is called.
 import { createInterface } from "node:readline";
 
-const { CHANNELS = "0", OPEN, DELAY_MS = "0", SERIAL, WS_PORT } = process.env;
+const { CHANNELS = "0", OPEN, DELAY_MS = "0", SERIAL, WS_PORT, HOLD } = process.env;
 const MANIFEST = { version: "0.5", pushEvents: true, channels: true };
 const channelId = (n) => `c${n % Number(CHANNELS)}`;
 const textResult = (text) => ({ content: [{ type: "text", text }] });
-const counts = { posts: 0, opens: 0, closes: 0, sent: 0, accepted: 0 };
+const counts = {
+  posts: 0,
+  misordered: 0,
+  opens: 0,
+  closes: 0,
+  sent: 0,
+  accepted: 0,
+  listed: 0,
+  reconcileMs: 0,
+};
+const opened = new Set();
+const lastPosts = new Map();
+let listedAtMs;
+
+const messageOf = (n, content, tags) => ({
+  channelId: channelId(n),
+  messageId: `m${process.pid}-${n}`,
+  author: { id: "u1", name: "Someone" },
+  timestamp: new Date().toISOString(),
+  content,
+  tags,
+});
+
+/** Its number; if `stamped`, the time on the clock that all processes share; and an image of `imageChars`. */
+function contentOf(n, { chars = 40, stamped, imageChars }) {
+  const text = `#${n}#${stamped ? `@${process.hrtime.bigint()}@` : ""}`.padEnd(chars, ".");
+  const image = imageChars ? [{ type: "image", mimeType: "image/png", data: "A".repeat(imageChars) }] : [];
+  return [{ type: "text", text }, ...image];
+}
+
+/** Posts that start with `~number` must come in rising order in each channel. */
+function publish({ channelId: id, content: [{ text }] }) {
+  if (text[0] === "~") {
+    const number = parseInt(text.slice(1));
+    if (number <= lastPosts.get(id)) counts.misordered++;
+    lastPosts.set(id, number);
+  }
+  return { delivered: true, messageId: `p${process.pid}-${++counts.posts}` };
+}
+
+function open({ channelId: id, history }) {
+  counts.opens++;
+  if (!opened.has(id) && opened.add(id).size === counts.listed)
+    counts.reconcileMs = performance.now() - listedAtMs;
+  const earlier = (_, n) => ({ ...messageOf(n, contentOf(n, {})), channelId: id });
+  return {
+    channel: { id },
+    history: history?.beforeMessageId && Array.from({ length: history.limit }, earlier),
+  };
+}
 
 function serve(write) {
   let frames = [];
@@ -28,41 +77,51 @@ function serve(write) {
       send({ jsonrpc: "2.0", id: lastId, method, params });
     });
 
-  /** Sends `count` messages, one to a request, and answers when each has been answered. */
-  async function flood({ count, inFlight, chars = 40, tags = ["chat:ambient"] }) {
+  const report = () => textResult(JSON.stringify({ ...counts, opened: opened.size }));
+
+  /** Sends `count` messages, `perRequest` at a time, and answers when each has been answered. */
+  async function flood({ count, inFlight, perRequest = 1, tags = ["chat:ambient"], ...shape }) {
     const last = counts.sent + count;
     const sendMore = async () => {
       while (counts.sent < last) {
-        const n = ++counts.sent;
-        const message = {
-          channelId: channelId(n),
-          messageId: `m${process.pid}-${n}`,
-          author: { id: "u1", name: "Someone" },
-          timestamp: new Date().toISOString(),
-          content: [{ type: "text", text: `#${n}#`.padEnd(chars, ".") }],
-          tags,
-        };
-        const answer = await request("channels/incoming", { messages: [message] });
-        if (answer?.results[0].accepted) counts.accepted++;
+        const messages = [];
+        while (messages.length < perRequest && counts.sent < last)
+          messages.push(messageOf(++counts.sent, contentOf(counts.sent, shape), tags));
+        const { result, error } = await request("channels/incoming", { messages });
+        for (const verdict of result?.results ?? [error]) {
+          if (verdict.accepted) counts.accepted++;
+          else counts.refusal = verdict;
+        }
       }
     };
     await Promise.all(Array.from({ length: inFlight }, sendMore));
-    return textResult(JSON.stringify(counts));
+    return report();
+  }
+
+  async function register({ from = 0, count = Number(CHANNELS) }) {
+    const descriptor = (_, n) => ({
+      id: `c${from + n}`,
+      type: "bench",
+      label: `#room-${from + n}`,
+      initiallyOpen: !!OPEN,
+    });
+    const { result } = await request("channels/register", {
+      channels: Array.from({ length: count }, descriptor),
+    });
+    listedAtMs = performance.now();
+    opened.clear();
+    counts.listed = result.results.filter(({ accepted }) => accepted).length;
+    counts.refusal = result.results.find(({ accepted }) => !accepted);
+    return report();
   }
 
   const tools = {
     echo: ({ text }) => textResult(text),
-    counts: () => textResult(JSON.stringify(counts)),
+    long: ({ chars }) => textResult("x".repeat(chars)),
+    counts: report,
     flood,
+    register,
   };
-  const descriptor = (_, n) => ({
-    id: channelId(n),
-    type: "bench",
-    label: `#room-${n}`,
-    initiallyOpen: !!OPEN,
-  });
-  const register = () =>
-    request("channels/register", { channels: Array.from({ length: Number(CHANNELS) }, descriptor) });
   const methods = {
     initialize: ({ protocolVersion, capabilities }) => ({
       protocolVersion,
@@ -70,7 +129,7 @@ function serve(write) {
       capabilities: { tools: {}, experimental: capabilities.experimental?.mcpl && { mcpl: MANIFEST } },
     }),
     "featureSets/update"() {
-      setImmediate(() => void register());
+      if (!HOLD) setImmediate(() => void register({}));
       return { accepted: true };
     },
     ping: () => ({}),
@@ -78,12 +137,10 @@ function serve(write) {
       tools: Object.keys(tools).map((name) => ({ name, inputSchema: { type: "object" } })),
     }),
     "tools/call": ({ name, arguments: args }) => tools[name](args),
-    "channels/open"({ channelId: id }) {
-      counts.opens++;
-      return { channel: { id } };
-    },
+    "channels/open": open,
     "channels/close": () => ({ closed: ++counts.closes > 0 }),
-    "channels/publish": () => ({ delivered: true, messageId: `p${process.pid}-${++counts.posts}` }),
+    "channels/acknowledge": () => ({ acknowledged: true }),
+    "channels/publish": publish,
   };
 
   function answer({ id, method, params }) {
@@ -97,7 +154,7 @@ function serve(write) {
   return (text) => {
     const frame = JSON.parse(text);
     if (!frame.method) {
-      waiting.get(frame.id)?.(frame.result);
+      waiting.get(frame.id)?.(frame);
       return void waiting.delete(frame.id);
     }
     if (frame.id === undefined) return;
@@ -111,7 +168,11 @@ function serve(write) {
 
 if (WS_PORT) {
   const { WebSocketServer } = await import("ws");
-  new WebSocketServer({ host: "127.0.0.1", port: Number(WS_PORT) }).on("connection", (socket) => {
+  process.stdin.resume().on("end", () => process.exit());
+  const server = new WebSocketServer({ host: "127.0.0.1", port: Number(WS_PORT) }, () =>
+    console.log("listening"),
+  );
+  server.on("connection", (socket) => {
     const receive = serve((frames) => frames.forEach((frame) => socket.send(frame)));
     socket.on("message", (data) => receive(Buffer.from(data).toString()));
   });

@@ -1,9 +1,13 @@
 import { cpus } from "node:os";
 import { Argument, program } from "commander";
 import which from "which";
+import { interfaces } from "./interfaces.js";
+import { largeInputs } from "./large.js";
+import { limits } from "./limits.js";
+import { scale } from "./scale.js";
 import { versusPeers } from "./versus.js";
 
-const SUITES = { peers: versusPeers };
+const SUITES = { peers: versusPeers, scale, interfaces, large: largeInputs, limits };
 
 program
   .description("Benchmarks the gateway. Needs Linux and wrk; all load stays on loopback.")

@@ -1,4 +1,4 @@
-type Cell = string | number | undefined;
+export type Cell = string | number | undefined;
 
 function shown(cell: Cell): string {
   if (typeof cell !== "number") return cell ?? "";
@@ -14,7 +14,10 @@ export function printTable(title: string, head: string[], rows: Cell[][]): void 
   console.log([`\n## ${title}\n`, line(head), line(head.map(() => "---")), ...rows.map(line)].join("\n"));
 }
 
-export const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
+export const quantile = (values: number[], share: number) =>
+  values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
+
+export const median = (values: number[]) => quantile(values, 0.5);
 
 /** A row of a table of targets. */
 export function target(work: string, measured: number, bound: "at least" | "at most", limit: number): Cell[] {

@@ -1,5 +1,8 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { join } from "node:path";
-import { Rig } from "../test/rig/rig.js";
+import { freePort } from "../test/rig/free-port.js";
+import { Rig, type RigOptions } from "../test/rig/rig.js";
 import { until } from "../test/rig/until.js";
 import type { Workload } from "./load.js";
 
@@ -17,16 +20,28 @@ export const backend = (env: Record<string, string | number> = {}) => ({
   env: Object.fromEntries(Object.entries(env).map(([name, value]) => [name, `${value}`])),
 });
 
-/** Our gateway as shipped: tokens on, the default log level, and a Redis that syncs every write. */
-export async function startSubject(mcpServers: Record<string, object>, rigOptions = {}) {
+/** A backend that serves WebSocket, to any number of connections. */
+export async function startSocketBackend(settings: Record<string, string | number>) {
+  const port = await freePort();
+  const { command, args, env } = backend({ ...settings, WS_PORT: port });
+  const child = spawn(command, args, { env, stdio: ["pipe", "pipe", "inherit"] });
+  await once(child.stdout, "data");
+  return { url: `ws://127.0.0.1:${port}`, stop: () => void child.stdin.end() };
+}
+
+/**
+ * Our gateway as shipped: tokens on, the default log level, and a Redis that syncs every write.
+ * GATEWAY_NODE_OPTIONS becomes its NODE_OPTIONS, for a profiler.
+ */
+export async function startSubject(mcpServers: Record<string, object>, rigOptions: RigOptions = {}) {
   const agents = { ada: { servers: Object.keys(mcpServers) } };
-  const env = { LOG_LEVEL: undefined };
+  const env = { LOG_LEVEL: undefined, NODE_OPTIONS: process.env.GATEWAY_NODE_OPTIONS, ...rigOptions.env };
   const rig = await new Rig({
     servers: {},
     agents,
     gatewayConfig: { mcpServers },
-    env,
     ...rigOptions,
+    env,
   }).start();
   const { gateway } = rig;
   await until("the servers", async () => !gateway.running || (await gateway.health()).status === "ok");
@@ -41,8 +56,8 @@ export async function startSubject(mcpServers: Record<string, object>, rigOption
       channels,
       pid: gateway.pid,
     }),
-    /** Calls `counts` or `flood` on a backend, and gives its own counts. */
-    async askBackend(serverId: string, tool: string, args = {}) {
+    /** Calls `counts`, `flood` or `register` on a backend, and gives its own counts. */
+    async askBackend(this: void, serverId: string, tool: string, args = {}) {
       const { data, text } = await gateway.call(`${serverId}__${tool}`, args);
       if (!data.result) throw new Error(text);
       return JSON.parse(data.result.content[0].text);
@@ -51,3 +66,29 @@ export async function startSubject(mcpServers: Record<string, object>, rigOption
 }
 
 export type Subject = Awaited<ReturnType<typeof startSubject>>;
+
+/** Runs `work` against a gateway of its own. */
+export async function using<T>(
+  starting: Promise<Subject>,
+  work: (subject: Subject) => Promise<T>,
+): Promise<T> {
+  const subject = await starting;
+  try {
+    return await work(subject);
+  } finally {
+    await subject.rig.close();
+  }
+}
+
+/** Polls the `bench` backend's counts until `done` holds of them. */
+export function untilCounts(subject: Subject, what: string, done: (counts: any) => boolean) {
+  const look = async () => {
+    const counts = await subject.askBackend("bench", "counts");
+    return done(counts) && counts;
+  };
+  return until(what, look, 120_000);
+}
+
+/** Gives the backend's counts once each of its channels has been opened. */
+export const untilOpened = (subject: Subject, channels: number) =>
+  untilCounts(subject, `${channels} channels to open`, ({ opened }) => opened === channels);
