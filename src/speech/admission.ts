@@ -2,9 +2,10 @@ import { storeObstacle } from "../contract/obstacle.js";
 import { SPEECH_LIMITS } from "../contract/posts.js";
 import type { Finding } from "../contract/wording.js";
 import type { Batch } from "../queue/batch.js";
+import type { AttemptResult } from "../queue/journal.js";
 import { busyWith, closesOf, needsOpen, queues, stopFor } from "./clearance.js";
 import { isRoute, type Destinations, type Unrouted } from "./destinations.js";
-import { failure, notPosted, report } from "./endings.js";
+import { failure, notPosted, report, type Answer } from "./endings.js";
 import type { Outbox } from "./outbox.js";
 import { Post } from "./post.js";
 import { countTowardsRate, rateStop } from "./rate.js";
@@ -27,8 +28,8 @@ export interface Terms {
 
 export interface Admitted {
   /** One for each submission. */
-  answers: (Finding | Promise<Finding>)[];
-  stored: boolean;
+  answers: Answer[];
+  status: AttemptResult["status"];
 }
 
 interface Refused {
@@ -74,7 +75,7 @@ export class Admission {
       lastAnswers.set(serverId, answer);
       return answer;
     });
-    return { answers, stored };
+    return { answers, status };
   }
 
   #judge(submission: Submission, terms: Terms, servers: Set<string>): Post | Refused {
@@ -99,14 +100,14 @@ export class Admission {
     const patient = terms.whenDown === "queue";
     const met = stopFor(channel, route);
     // Whether the store is back is for the write to find out.
-    const bearable = !met || met.code === "store-refused" || (patient && queues(met));
+    const unhindered = !met || met.code === "store-refused";
     const atOnce =
-      (!met || met.code === "store-refused") &&
+      unhindered &&
       outbox.isClear(place) &&
       !servers.has(place.serverId) &&
       !busyWith(channel) &&
       !(words.speech && needsOpen(channel));
-    const stop = bearable ? rateStop(channel) : met;
+    const stop = unhindered || (patient && queues(met)) ? rateStop(channel) : met;
     if (stop) return refuse(notPosted({ place, stop }));
     if (!atOnce && !outbox.hasRoomFor(words))
       return refuse(notPosted({ place, stop: { code: "outbox-full" } }));
@@ -150,7 +151,7 @@ export class Admission {
   }
 
   /** A record that may have landed is followed by one that ends it. */
-  #withdraw(post: Post, status: "refused" | "unconfirmed"): Finding | Promise<Finding> {
+  #withdraw(post: Post, status: "refused" | "unconfirmed"): Answer {
     const ending = notPosted({ place: post.record.route.place, stop: storeObstacle(status) });
     if (status === "refused") {
       this.outbox.discard(post);

@@ -1,4 +1,3 @@
-import type { Obstacle } from "../contract/obstacle.js";
 import type { Stop } from "../contract/wording/post.js";
 import type { ExpectedEcho, Inbox } from "../inbox/inbox.js";
 import type { Channel } from "../lifecycle/channel.js";
@@ -18,9 +17,11 @@ import { transmit } from "./transmit.js";
 const LISTING_WAIT_MS = 10_000;
 const RETRY_MS = 1000;
 
-/** Why a lane stands still: an obstacle whose lifting wakes it, or a time to look again. */
+/** Why a lane stands still. */
 export interface Hold {
-  obstacle?: Obstacle;
+  /** Absent when the wait is short enough for callers to sit out. */
+  stop?: Stop;
+  /** When to look again, if nothing else is sure to wake it. */
   untilMs?: number;
 }
 
@@ -46,12 +47,14 @@ export async function depart(outbox: Dispatch, post: Post): Promise<Hold | undef
   try {
     while (!post.ended) {
       if (clock.nowMs() >= deadlineMs) return void outbox.expire(post);
+      if (outbox.stopped && post.record.state === "accepted") return {};
       const channel = outbox.channelOf(post);
-      if (!channel) return void outbox.end(post, notPosted({ place: route.place, stop: REMOVED }));
+      if (!channel)
+        return void outbox.end(post, notPosted({ place: route.place, stop: { code: "server-gone" } }));
       const stop = stopFor(channel, route, closes);
       const { connection } = channel.server.link;
       if (stop || !connection) return halt(outbox, post, stop ?? { code: "server-down" });
-      if (outbox.stopped && post.record.state === "accepted") return {};
+
       const untilMs = post.detached ? listingDueMs(channel, connection) : 0;
       if (untilMs > clock.nowMs()) return { untilMs };
 
@@ -64,7 +67,11 @@ export async function depart(outbox: Dispatch, post: Post): Promise<Hold | undef
       } else if (words.speech && needsOpen(channel)) {
         const open = await openForSpeech(channel);
         if (open === "opened") post.opened = true;
-        else if (open !== "not-needed") return halt(outbox, post, open.obstacle, open);
+        else if (open !== "not-needed") {
+          // Queued words outwait a link that was lost during their open.
+          const now = post.patient ? stopFor(channel, route, closes) : undefined;
+          return halt(outbox, post, now && passes(now) ? now : open.obstacle, open);
+        }
       } else if (post.record.state === "accepted") {
         if (!(await recordLeaving(outbox, post))) return halt(outbox, post, { code: "store-refused" });
       } else {
@@ -76,8 +83,6 @@ export async function depart(outbox: Dispatch, post: Post): Promise<Hold | undef
     pacer?.leave();
   }
 }
-
-const REMOVED: Stop = { code: "server-gone" };
 
 function listingDueMs({ server }: Channel, connection: Connection): number {
   const awaited = connection.grant.has("channels.register") && !server.session?.heardOfChannels;
@@ -119,16 +124,17 @@ function halt(
   const { store, clock } = outbox.context;
   if (post.ended) return undefined;
   if (!post.patient || !(passes(stop) || stop.code === "not-reading" || stop.code === "store-unconfirmed")) {
-    const ending = notPosted({ place: post.record.route.place, stop, waited: post.waited, open });
-    return void outbox.end(post, ending, { echo });
+    const { waited, opened } = post;
+    const ending = notPosted({ place: post.record.route.place, stop, waited, open, opened });
+    return void outbox.end(post, ending, { echo, putBack: open?.putBack });
   }
   if (post.record.state === "leaving") {
     const record = (post.record = { ...post.record, state: "accepted" });
     post.waited = post.mayGoOn = true;
     void store.persist((batch) => {
       outbox.ledger.waiting.set(batch, post.id, record);
-      echo?.settle(batch, undefined);
+      echo?.settle(batch, undefined, true);
     });
   }
-  return passes(stop) ? { obstacle: stop } : { untilMs: clock.nowMs() + RETRY_MS };
+  return { stop, untilMs: passes(stop) ? undefined : clock.nowMs() + RETRY_MS };
 }

@@ -1,3 +1,4 @@
+import { textOf } from "../contract/events.js";
 import { storeObstacle } from "../contract/obstacle.js";
 import type { DraftView } from "../contract/posts.js";
 import { outcomeOf, type Finding } from "../contract/wording.js";
@@ -5,12 +6,13 @@ import { named } from "../contract/wording/phrases.js";
 import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Admission, Terms } from "./admission.js";
 import { isRoute, type Destinations } from "./destinations.js";
-import { viewOf, type Known } from "./endings.js";
+import { outcomesOf, viewOf, type Answer, type Known } from "./endings.js";
 import type { Outbox } from "./outbox.js";
 import { Post } from "./post.js";
-import { hasFailed, textOf, type Address, type Draft } from "./records.js";
+import { hasFailed, type Address, type Draft } from "./records.js";
 
 const LISTED_CHARS = 500;
+const byPart = new Intl.Collator("en", { numeric: true });
 
 export interface Resending extends Terms {
   /** Another destination than the draft's own. */
@@ -35,7 +37,9 @@ export class Drafts {
   list(limit: number): Finding {
     const { ledger } = this.outbox;
     const drafts = [...ledger.drafts.entries()]
-      .sort(([a, one], [b, other]) => one.ended.acceptedAtMs - other.ended.acceptedAtMs || (a < b ? -1 : 1))
+      .sort(
+        ([a, one], [b, other]) => one.ended.acceptedAtMs - other.ended.acceptedAtMs || byPart.compare(a, b),
+      )
       .slice(-limit)
       .map(([id, draft]) => draftView(id, ledger.live.get(id) ?? draft.ended, draft, LISTED_CHARS));
     return { kind: "draft-list", drafts, total: ledger.drafts.size };
@@ -77,7 +81,7 @@ export class Drafts {
 
   /** Verbatim, and in the order given. */
   async resend(ids: string[], resending: Resending): Promise<Finding> {
-    const answers: (Finding | Promise<Finding>)[] = [];
+    const answers: Answer[] = [];
     for (const id of ids) {
       const started = this.outbox.ledger.holding(id, () => this.#resend(id, resending));
       // Earlier drafts may be on their way, so a failed read can only be this one's answer.
@@ -85,11 +89,11 @@ export class Drafts {
     }
     return {
       kind: "post-parts",
-      parts: await Promise.all(answers.map(async (answer) => outcomeOf(await answer))),
+      parts: await outcomesOf(answers),
     };
   }
 
-  async #resend(id: string, resending: Resending): Promise<(Finding | Promise<Finding>)[]> {
+  async #resend(id: string, resending: Resending): Promise<Answer[]> {
     const { ledger } = this.outbox;
     const known = await ledger.find(id);
     const draft = ledger.drafts.get(id);

@@ -1,4 +1,5 @@
 import { isoTime } from "../contract/clock.js";
+import type { Outcome } from "../contract/outcome.js";
 import type { PostView } from "../contract/posts.js";
 import { outcomeOf, type Finding } from "../contract/wording.js";
 import { Post } from "./post.js";
@@ -6,6 +7,11 @@ import { hasFailed, type Ended, type Failure } from "./records.js";
 
 /** A post that is on its way, or the record of its end. */
 export type Known = Post | Ended;
+
+export type Answer = Finding | Promise<Finding>;
+
+export const outcomesOf = (answers: Answer[]): Promise<Outcome[]> =>
+  Promise.all(answers.map(async (answer) => outcomeOf(await answer)));
 
 export const failure = (state: Failure["state"], finding: Finding, messageId?: string): Failure => ({
   state,

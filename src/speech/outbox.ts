@@ -174,14 +174,14 @@ export class Outbox implements Dispatch {
   }
 
   /** No caller is left waiting behind a post that may wait for long. */
-  #standStill(lane: Lane, first: Post, { obstacle, untilMs }: Hold): void {
+  #standStill(lane: Lane, first: Post, { stop, untilMs }: Hold): void {
     const { route, deadlineMs } = first.record;
     this.#expiry.wake(ALL_POSTS, deadlineMs);
     if (untilMs !== undefined) this.#retry.wake(route.place.serverId, untilMs);
-    if (!obstacle) return;
+    if (!stop) return;
     for (const post of lane.awaited) {
-      if (post.patient) this.#tellQueued(post, obstacle);
-      else void this.#close(post, notPosted({ place: route.place, stop: obstacle, waited: true }));
+      if (post.patient) this.#tellQueued(post, passes(stop) ? stop : undefined);
+      else void this.#close(post, notPosted({ place: route.place, stop, waited: true }));
     }
   }
 

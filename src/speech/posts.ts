@@ -21,7 +21,9 @@ export class Posts {
   constructor(private readonly outbox: Outbox) {}
 
   async status(requestId: string): Promise<PostView | undefined> {
-    const found = await this.outbox.ledger.findAll(requestId);
+    const { ledger } = this.outbox;
+    // Holding the key waits out an acceptance that isn't stored yet.
+    const found = await ledger.holding(requestId, () => ledger.findAll(requestId));
     return viewOfAll(
       requestId,
       [...found].map(([id, known]) => viewOf(id, known)),

@@ -1,7 +1,7 @@
 import { within } from "../contract/clock.js";
 import type { EndedState } from "../contract/posts.js";
 import { outcomeOf, type Finding } from "../contract/wording.js";
-import { noticeText } from "../contract/wording/post.js";
+import { noticeText, type PutBack } from "../contract/wording/post.js";
 import type { ExpectedEcho, Inbox } from "../inbox/inbox.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { Batch } from "../queue/batch.js";
@@ -16,6 +16,7 @@ const MOST_AWAITING_RECEIPTS = 10_000;
 
 export interface Aftermath {
   echo?: ExpectedEcho;
+  putBack?: PutBack;
   /** The agent asked for this end, so it needn't be woken by it. */
   expected?: boolean;
 }
@@ -32,14 +33,14 @@ export class Recorder {
   ) {}
 
   /** Tells the post's listeners. Gives whether the record landed. */
-  end(post: Post, ending: Ending, { echo, expected }: Aftermath = {}): Promise<boolean> {
+  end(post: Post, ending: Ending, { echo, expected, putBack }: Aftermath = {}): Promise<boolean> {
     const { store, clock } = this.context;
     const { id, record } = post;
     const ended = this.#ended(post, ending);
     let draft: "kept" | "no-room" | undefined;
     const stored = store.persist((batch) => {
       this.ledger.waiting.delete(batch, id);
-      echo?.settle(batch, ending.messageId);
+      echo?.settle(batch, ending.messageId, ending.state === "not-posted");
       draft = this.#file(batch, post, ended, post.detached, post.replaces);
       if (post.detached) this.#notify(batch, id, report(id, ended, draft), ending, { expected });
     });
@@ -49,7 +50,7 @@ export class Recorder {
 
     const answer = (landed: boolean | undefined): Finding =>
       !landed && post.mayGoOn && ending.state !== "expired"
-        ? { kind: "post-in-limbo", requestId: id, place: record.route.place }
+        ? { kind: "post-in-limbo", requestId: id, place: record.route.place, putBack }
         : report(id, ended, landed ? draft : undefined);
     const waits = post.hasListeners && store.mayAct;
     post.tell(waits ? within(clock, RECORD_WAIT_MS, stored).then(answer) : answer(!post.hasListeners));

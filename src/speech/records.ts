@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
-import { contentBlock, type ContentBlock } from "../contract/events.js";
+import { contentBlock } from "../contract/events.js";
 import { outcomeSchema } from "../contract/outcome.js";
 
 const yes = z.literal(true).optional();
@@ -78,9 +78,6 @@ export const hasFailed = (ended: Ended): ended is Failed => ended.ending.state !
 
 export const fingerprint = (value: unknown): string =>
   hash("sha256", JSON.stringify(value), "base64").slice(0, 16);
-
-export const textOf = (content: ContentBlock[]): string =>
-  content.flatMap(({ type, text }) => (type === "text" && typeof text === "string" ? text : [])).join("\n");
 
 export const sizeOf = ({ content }: Words): number =>
   content.reduce(

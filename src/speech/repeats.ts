@@ -1,7 +1,7 @@
 import { outcomeOf, type Finding } from "../contract/wording.js";
 import type { Submission } from "./admission.js";
 import { isRoute } from "./destinations.js";
-import { report, type Known } from "./endings.js";
+import { outcomesOf, type Answer, type Known } from "./endings.js";
 import { Post } from "./post.js";
 import { hasFailed, type Failed } from "./records.js";
 
@@ -22,10 +22,8 @@ export function isRepeat({ identity, route }: Submission, known: Known): boolean
 export const isRetried = (known: Known): known is Failed =>
   !(known instanceof Post) && hasFailed(known) && known.ending.state === "not-posted";
 
-export function keyReused(requestId: string, earlier: Map<string, Known>): Finding {
-  const parts = [...earlier].map(([id, known]) =>
-    outcomeOf(known instanceof Post ? known.queued() : report(id, known)),
-  );
+export async function keyReused(requestId: string, originals: Answer[]): Promise<Finding> {
+  const parts = await outcomesOf(originals);
   const [first] = parts;
   const original = first && parts.length === 1 ? first : outcomeOf({ kind: "post-parts", parts, requestId });
   return { kind: "key-reused", requestId, original };

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { ContentBlock } from "../contract/events.js";
+import { storeObstacle } from "../contract/obstacle.js";
 import { SPEECH_LIMITS } from "../contract/posts.js";
-import { outcomeOf, type Finding } from "../contract/wording.js";
+import type { Finding } from "../contract/wording.js";
 import type { Batch } from "../queue/batch.js";
 import type { Admission, Admitted, Submission, Terms } from "./admission.js";
 import { isRoute, type Destinations, type Unrouted } from "./destinations.js";
-import { report, type Known } from "./endings.js";
+import { outcomesOf, report, type Answer, type Known } from "./endings.js";
 import { partId } from "./keys.js";
 import type { Outbox } from "./outbox.js";
 import { Post } from "./post.js";
@@ -16,6 +17,9 @@ import { splitSpeech } from "./routing.js";
 export interface Sending extends Terms {
   requestId?: string;
 }
+
+/** A refusal of the whole call. It is wrapped so that waiting for it doesn't hold the key. */
+type Verdict = Admitted | { refusal: Answer };
 
 const NO_WORDS: Finding = { kind: "invalid-arguments", problem: "the speech has no words" };
 const UNKNOWN_ACK: Finding = { kind: "invalid-arguments", problem: "ack isn't the id of one of your events" };
@@ -37,12 +41,12 @@ export class Sender {
     const id = requestId ?? randomUUID();
     const identity = { print: fingerprint(content), aim: aimOf(address) };
     const submissions = [{ id, identity, words: { content }, route }];
-    const admitted = await this.#once(requestId, submissions, (fresh) =>
-      isRoute(route) || fresh.length === 0
-        ? this.#admit(fresh, sending)
-        : Promise.resolve(this.#unrouted(route)),
-    );
-    return "kind" in admitted ? admitted : (admitted.answers[0] ?? NO_WORDS);
+    const verdict = await this.#once(requestId, submissions, (fresh) => {
+      if (isRoute(route) || fresh.length === 0) return this.#admit(fresh, sending);
+      this.#traceUnrouted(route);
+      return { refusal: route };
+    });
+    return "refusal" in verdict ? verdict.refusal : (verdict.answers[0] ?? NO_WORDS);
   }
 
   /** `ack` is recorded in the same write as the words. */
@@ -66,49 +70,46 @@ export class Sender {
         };
       }),
     );
-    const admitted = await this.#once(sending.requestId, submissions, async (fresh) => {
-      for (const { route } of fresh) this.#unrouted(route);
+    const verdict = await this.#once(sending.requestId, submissions, async (fresh) => {
+      for (const { route } of fresh) this.#traceUnrouted(route);
       if (ack === undefined) return this.#admit(fresh, sending);
       const admit = (addAck: (batch: Batch) => void) => this.admission.admit(fresh, sending, addAck);
-      return (await this.outbox.inbox.withAck(ack, admit)) ?? UNKNOWN_ACK;
+      return (await this.outbox.inbox.withAck(ack, admit)) ?? { refusal: UNKNOWN_ACK };
     });
-    if ("kind" in admitted) return admitted;
-    if (parts.length === 0 && !admitted.stored)
-      return { kind: "not-saved", obstacle: { code: "store-unconfirmed" } };
-    const outcomes = await Promise.all(admitted.answers.map(async (answer) => outcomeOf(await answer)));
-    return {
-      kind: "post-parts",
-      requestId,
-      parts: outcomes,
-      acked: ack === undefined ? undefined : admitted.stored,
-    };
+    if ("refusal" in verdict) return verdict.refusal;
+    const { answers, status } = verdict;
+    if (parts.length === 0 && status !== "stored")
+      return { kind: "not-saved", obstacle: storeObstacle(status) };
+    const acked = ack === undefined ? undefined : status === "stored";
+    return { kind: "post-parts", requestId, parts: await outcomesOf(answers), acked };
   }
 
-  #admit(submissions: Submission[], terms: Terms): Promise<Admitted> {
+  #admit(submissions: Submission[], terms: Terms): Admitted | Promise<Admitted> {
     return submissions.length > 0
       ? this.admission.admit(submissions, terms)
-      : Promise.resolve({ answers: [], stored: true });
+      : { answers: [], status: "stored" };
   }
 
-  #unrouted<Found extends Route | Unrouted>(found: Found): Found {
+  #traceUnrouted(found: Route | Unrouted): void {
     if (!isRoute(found) && found.kind === "no-destination")
       this.outbox.context.trace({ type: "speech:unrouted", reason: "no locus" });
-    return found;
   }
 
   /** Admits what the key hasn't done yet, and answers the rest from its record. A key of ours has done nothing. */
   #once(
     key: string | undefined,
     submissions: Submission[],
-    admit: (fresh: Submission[]) => Promise<Admitted | Finding>,
-  ): Promise<Admitted | Finding> {
+    admit: (fresh: Submission[]) => Verdict | Promise<Verdict>,
+  ): Verdict | Promise<Verdict> {
     if (key === undefined) return admit(submissions);
     const { ledger } = this.outbox;
     return ledger.holding(key, async () => {
       const earlier = await ledger.findAll(key, Math.max(1, submissions.length));
       for (const [id, known] of earlier) {
         const submission = submissions.find((candidate) => candidate.id === id);
-        if (!submission || !isRepeat(submission, known)) return keyReused(key, earlier);
+        if (submission && isRepeat(submission, known)) continue;
+        const originals = [...earlier].map((entry) => this.#answerAgain(...entry));
+        return { refusal: keyReused(key, originals) };
       }
       const fresh: Submission[] = [];
       const repeated = submissions.map((submission) => {
@@ -117,12 +118,12 @@ export class Sender {
         return void fresh.push({ ...submission, earlier: known });
       });
       const admitted = await admit(fresh);
-      if ("kind" in admitted) return admitted;
+      if ("refusal" in admitted) return admitted;
       return { ...admitted, answers: repeated.flatMap((answer) => answer ?? admitted.answers.shift() ?? []) };
     });
   }
 
-  #answerAgain(id: string, known: Known): Finding | Promise<Finding> {
+  #answerAgain(id: string, known: Known): Answer {
     if (known instanceof Post) return this.outbox.follow(known);
     return report(id, known, this.outbox.ledger.drafts.get(id) && "kept");
   }

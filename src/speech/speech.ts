@@ -1,5 +1,5 @@
 import type { ContentBlock } from "../contract/events.js";
-import type { PostState, PostView } from "../contract/posts.js";
+
 import type { Finding } from "../contract/wording.js";
 import type { Inbox } from "../inbox/inbox.js";
 import type { Channels } from "../lifecycle/channels.js";
@@ -79,14 +79,6 @@ export class Speech {
   /** Posts that were accepted and haven't ended. */
   get outboxDepth(): number {
     return this.outbox.ledger.live.size;
-  }
-
-  listPosts(state: PostState | undefined, limit: number): Promise<PostView[]> {
-    return this.posts.list(state, limit);
-  }
-
-  async cancelPost(requestId: string): Promise<PostView | undefined> {
-    return (await this.posts.cancel(requestId, "operator"))?.view;
   }
 
   /** Posts the content as it is, and opens nothing. */

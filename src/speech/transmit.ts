@@ -1,3 +1,4 @@
+import { textOf } from "../contract/events.js";
 import type { Stop } from "../contract/wording/post.js";
 import type { ExpectedEcho, Inbox } from "../inbox/inbox.js";
 import type { Channel } from "../lifecycle/channel.js";
@@ -6,7 +7,7 @@ import { namesThread, stopFor, threadOnWire } from "./clearance.js";
 import { notPosted, unconfirmed } from "./endings.js";
 import type { Post } from "./post.js";
 import { readReceipt, type Receipt } from "./receipt.js";
-import { textOf, type Ending } from "./records.js";
+import type { Ending } from "./records.js";
 
 const PUBLISH = "channels/publish";
 
@@ -67,7 +68,7 @@ function endingOf({ record, opened }: Post, receipt: Receipt, threadId: string |
         opened,
       };
     case "not-posted":
-      return notPosted({ place, stop: { code: "server-refused", words: receipt.words } });
+      return notPosted({ place, stop: { code: "server-refused", words: receipt.words }, opened });
     case "unconfirmed":
       return unconfirmed({ place, doubt: receipt.doubt, messageId: receipt.messageId });
   }

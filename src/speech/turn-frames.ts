@@ -15,6 +15,8 @@ export const turnRecord = z.object({
   model: z.record(z.string(), z.unknown()).optional(),
   /** The channel of the event it answers, where typing shows. */
   locus: z.object({ serverId: z.string(), channelId: z.string() }).optional(),
+  /** Typing was started there, and has yet to be stopped. */
+  typing: z.boolean(),
   /** The servers that were told it started, and have yet to hear that it ended. */
   told: z.array(z.string()),
   end: z.object({ phase: turnPhase, atMs: z.number(), usage: turnUsage.optional() }).optional(),

@@ -27,7 +27,7 @@ const chunkId = ({ turnId, index }: Chunk) => `${turnId}/${index}`;
 /** What servers are told of one turn. Each frame that calls for a closing one is recorded before it leaves. */
 export class Turn {
   heardAtMs: number;
-  #stopTyping?: () => void;
+  #stopRepeating?: () => void;
 
   constructor(
     private readonly ports: TurnPorts,
@@ -40,21 +40,22 @@ export class Turn {
     this.heardAtMs = ports.context.clock.nowMs();
   }
 
-  begin(withTyping: boolean): void {
-    const { told, locus } = this.record;
+  begin(): void {
+    const { told, locus, typing } = this.record;
     for (const serverId of told) this.#sendLifecycle(serverId);
-    if (!locus || !withTyping) return;
+    if (!locus || !typing) return;
     const type = () => this.#send(locus.serverId, typingFrame(locus.channelId, "start"));
     type();
-    this.#stopTyping = repeat(this.ports.context.clock, TYPING_EVERY_MS, type);
+    this.#stopRepeating = repeat(this.ports.context.clock, TYPING_EVERY_MS, type);
   }
 
+  /** A stop that the server can't hear now is owed to it. */
   stopTyping(): void {
-    const { locus } = this.record;
-    if (!locus || !this.#stopTyping) return;
-    this.#stopTyping();
-    this.#stopTyping = undefined;
+    const { locus, typing } = this.record;
+    this.#stopRepeating?.();
+    if (!locus || !typing || this.#mustWaitFor(locus.serverId)) return;
     this.#send(locus.serverId, typingFrame(locus.channelId, "stop"));
+    this.#update({ typing: false });
   }
 
   async stream(chunks: Chunk[]): Promise<void> {
@@ -74,30 +75,35 @@ export class Turn {
   }
 
   end(end: NonNullable<TurnRecord["end"]>): void {
-    this.stopTyping();
-    this.record = { ...this.record, end };
-    this.ports.turns.setSoon(this.id, this.record);
+    this.#update({ end });
   }
 
   /** Gives each server that can hear it the turn's last frames. True once none is owed any. */
   close(giveUp: boolean): boolean {
-    const { context, links, turns } = this.ports;
-    const owed = new Set([...this.record.told, ...this.chunks.map(({ serverId }) => serverId)]);
-    for (const serverId of owed) {
-      const link = links.get(serverId);
-      const canHear = link?.connection && !context.mode.quiesced && context.store.mayAct;
-      if (link && !canHear && !giveUp) continue;
+    this.stopTyping();
+    for (const serverId of new Set([...this.record.told, ...this.chunks.map((chunk) => chunk.serverId)])) {
+      if (this.#mustWaitFor(serverId) && !giveUp) continue;
       const own = this.chunks.filter((chunk) => chunk.serverId === serverId);
       for (const frame of completeFrames(this.#ids, own)) this.#send(serverId, frame);
       if (this.record.told.includes(serverId)) this.#sendLifecycle(serverId);
       this.#forget(own);
       this.chunks = this.chunks.filter((chunk) => chunk.serverId !== serverId);
-      this.record = { ...this.record, told: this.record.told.filter((id) => id !== serverId) };
-      turns.setSoon(this.id, this.record);
-      owed.delete(serverId);
+      this.#update({ told: this.record.told.filter((id) => id !== serverId) });
     }
-    if (owed.size === 0) turns.setSoon(this.id, undefined);
-    return owed.size === 0;
+    const closed = giveUp || (!this.record.typing && this.record.told.length + this.chunks.length === 0);
+    if (closed) this.ports.turns.setSoon(this.id, undefined);
+    return closed;
+  }
+
+  #mustWaitFor(serverId: string): boolean {
+    const { context, links } = this.ports;
+    const link = links.get(serverId);
+    return link !== undefined && (!link.connection || context.mode.quiesced || !context.store.mayAct);
+  }
+
+  #update(change: Partial<TurnRecord>): void {
+    this.record = { ...this.record, ...change };
+    this.ports.turns.setSoon(this.id, this.record);
   }
 
   get #ids() {

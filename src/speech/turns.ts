@@ -50,8 +50,9 @@ export class Turns {
   /** A turn doesn't outlive the process that held it. */
   start(): void {
     const chunks = new Map<string, Chunk[]>();
-    for (const [, chunk] of [...this.ports.chunks.entries()].sort(([, a], [, b]) => a.index - b.index)) {
-      if (!chunks.get(chunk.turnId)?.push(chunk)) chunks.set(chunk.turnId, [chunk]);
+    for (const [id, chunk] of [...this.ports.chunks.entries()].sort(([, a], [, b]) => a.index - b.index)) {
+      if (!this.ports.turns.get(chunk.turnId)) this.ports.chunks.setSoon(id, undefined);
+      else if (!chunks.get(chunk.turnId)?.push(chunk)) chunks.set(chunk.turnId, [chunk]);
     }
     for (const [id, record] of Array.from(this.ports.turns.entries()))
       this.#end(new Turn(this.ports, id, record, chunks.get(id)), "aborted", "restart");
@@ -74,6 +75,8 @@ export class Turns {
       replyTo,
       model,
       locus: channel && { serverId: channel.serverId, channelId: channel.id },
+      typing:
+        !!channel && !stopFor(channel, reply) && !hindrance(context, channel.server.link, "channels.typing"),
       told: told.map(({ id }) => id),
     };
     const turnId = randomUUID();
@@ -84,8 +87,7 @@ export class Turns {
     }
     const turn = new Turn(this.ports, turnId, record, [], new Preview(turnId, this.destinations, reply));
     this.#open.set(turnId, turn);
-    const stop = channel && stopFor(channel, reply);
-    turn.begin(stop?.code !== "channel-unlisted" && stop?.code !== "inbound-only");
+    turn.begin();
     this.#sweep.wake(ALL_TURNS, turn.heardAtMs + SPEECH_LIMITS.turnSilenceMs);
     context.trace({ type: "turn:started", turnId });
     return { turnId, turnIndex: record.turnIndex };

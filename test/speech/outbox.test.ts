@@ -132,8 +132,9 @@ test("a queued post waits for its server to list its channels", async () => {
   expect(await publish(gateway, "ops", "a fresh post waits less")).toMatchObject({ code: "done" });
   expect(server.received(PUBLISH, "unlisted")).toEqual([]);
   listing.release();
-  server.options.registration = "request";
   await expect.poll(() => server.postedTexts("unlisted")).toEqual(["after the list"]);
+  server.options.registration = "request";
+  await server.restart();
 });
 
 test("a quiesce holds posts, and a SIGKILL in the middle of the resume doubles none", async () => {

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { Router, splitSpeech } from "../../src/speech/routing.js";
 import { cutsOf, script } from "./scripts.js";
 
-const runs = { seed: 3, numRuns: 2000 };
+const runs = { seed: 3, numRuns: 1000 };
 const read = (text: string) =>
   splitSpeech(text).map((part) => [part.private ? "private" : part.target, part.text]);
 

@@ -93,7 +93,9 @@ test.each(["aborted", "failed"])(
 );
 
 test.each([false, true])("a restart (graceful: %s) aborts a turn once", async (graceful) => {
-  const turnId = await begin();
+  const channelId = `typing-${graceful}`;
+  await live.add(channelId);
+  const turnId = await begin({ replyTo: await mentioned(gateway, live, channelId) });
   for (const delta of [">>dev cut ", "short"]) await chunk(turnId, delta);
   await expect.poll(() => chunks(turnId)).toHaveLength(2);
   await gateway.restart({ graceful });
@@ -101,6 +103,7 @@ test.each([false, true])("a restart (graceful: %s) aborts a turn once", async (g
   await gateway.restart({ graceful: true });
   expect(phases(live, turnId)).toEqual(["started", "aborted"]);
   expect(completes(turnId)).toEqual([["dev", "cut short"]]);
+  expect(live.received("channels/typing", channelId).at(-1).op).toBe("stop");
   expect(await rig.store().exists("mcpl:agent:ada:turns", "mcpl:agent:ada:turn-chunks")).toBe(0);
 });
 

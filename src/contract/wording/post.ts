@@ -73,6 +73,8 @@ const PUT_BACK: Record<PutBack, string> = {
   "not-recorded": "taking that open back couldn't be recorded, so the channel may still open",
 };
 
+const asideOn = (putBack?: PutBack) => (putBack ? `; ${PUT_BACK[putBack]}` : "");
+
 function describe(doubt: Doubt, serverId: string): string {
   const server = `server ${named(serverId)}`;
   const saying = "words" in doubt && doubt.words ? `, saying ${quoted(doubt.words)}` : "";
@@ -112,14 +114,21 @@ export const POST_WORDING = {
     return outcome(already ? "already" : "done", "done", "none", text, data);
   },
 
-  "not-posted": (found: { place: Place; stop: Stop; waited?: boolean; open?: { putBack?: PutBack } }) => {
-    const { place, stop, waited, open } = found;
+  /** With `open`, the stop is that of the open that speech made. With `opened`, that open went through. */
+  "not-posted": (found: {
+    place: Place;
+    stop: Stop;
+    waited?: boolean;
+    open?: { putBack?: PutBack };
+    opened?: true;
+  }) => {
+    const { place, stop, waited, open, opened } = found;
     const act = open ? "open channels" : "post";
     const [code, next, cause, advice = ADVICE[next]] = explain(stop, place.serverId, act);
     let why = waited ? `your words waited their turn, and by then ${cause}` : cause;
     if (open) why = `it had to be opened first, and ${cause}`;
-    const putBack = open?.putBack ? `; ${PUT_BACK[open.putBack]}` : "";
-    const text = sentences(`Nothing was posted to channel ${named(place.label)}: ${why}${putBack}.`, advice);
+    const aside = opened ? "; the channel had already been opened for them" : asideOn(open?.putBack);
+    const text = sentences(`Nothing was posted to channel ${named(place.label)}: ${why}${aside}.`, advice);
     const retry = "retryAfterSeconds" in stop && { retryAfterSeconds: stop.retryAfterSeconds };
     return outcome(code, "none", next, text, { ...placeData(place), ...retry, putBack: open?.putBack });
   },
@@ -158,13 +167,17 @@ export const POST_WORDING = {
   },
 
   /** Nothing was sent, but the store may hold the words as waiting, and a restart would send them. */
-  "post-in-limbo": ({ requestId, place }: { requestId: string; place: Place }) =>
+  "post-in-limbo": ({ requestId, place, putBack }: { requestId: string; place: Place; putBack?: PutBack }) =>
     outcome(
       "store-unconfirmed",
       "unknown",
       "retry-later",
-      `Nothing has been sent to channel ${named(place.label)} so far, but this host couldn't confirm its record of your words, so they may still go out. Repeating the call later with the same requestId is safe.`,
-      { requestId, ...placeData(place) },
+      sentences(
+        `Your words haven't been sent to channel ${named(place.label)}, but this host couldn't confirm its record of them, so they may still go out.`,
+        putBack && `Opening the channel for them failed${asideOn(putBack)}.`,
+        "Repeating the call later with the same requestId is safe.",
+      ),
+      { requestId, ...placeData(place), putBack },
     ),
 
   /** How a post that didn't go out ended, as it was worded then, and where its words are now. */

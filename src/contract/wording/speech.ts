@@ -1,7 +1,7 @@
 import type { Place } from "../channel-state.js";
 import { outcome, type Outcome } from "../outcome.js";
 import { SPEECH_LIMITS, type DraftView, type PostState, type PostView } from "../posts.js";
-import { counted, named, sentences } from "./phrases.js";
+import { capitalised, counted, named, sentences } from "./phrases.js";
 import { POST_WORDING } from "./post.js";
 
 const MOST_NAMED = 10;
@@ -104,14 +104,16 @@ export const SPEECH_WORDING = {
 
   /** `stopped` counts the parts that this call cancelled. */
   "post-cancel": ({ view, stopped }: { view: PostView; stopped: number }) => {
-    const post = `Post ${named(view.requestId)}`;
-    if (view.state === "cancelled")
-      return outcome(stopped ? "done" : "already", "done", "none", `${post} ${STATE_WORDS.cancelled}.`, view);
+    const post = `post ${named(view.requestId)}`;
+    if (view.state === "cancelled" || (view.state === "not-posted" && stopped > 0)) {
+      const text = `${capitalised(post)} ${STATE_WORDS.cancelled}.`;
+      return outcome(stopped ? "done" : "already", "done", "none", text, view);
+    }
     if (stopped === 0) {
-      const text = `Nothing was cancelled: ${post.replace("P", "p")} ${STATE_WORDS[view.state]}.`;
+      const text = `Nothing was cancelled: ${post} ${STATE_WORDS[view.state]}.`;
       return outcome("invalid-arguments", "none", "fix-call", text, view);
     }
-    const text = `${post}: ${counted(stopped, "waiting part")} cancelled, but some of its words may have gone out before.`;
+    const text = `${capitalised(post)}: ${counted(stopped, "waiting part")} cancelled, but some of its words may have gone out before.`;
     return outcome("partial", "unknown", "check-first", text, view);
   },
 
