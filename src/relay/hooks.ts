@@ -3,6 +3,7 @@ import type { AgentContext } from "../queue/agent-context.js";
 import type { Grant } from "../reach/capabilities.js";
 import { hindrance } from "../reach/hindrance.js";
 import type { Link } from "../reach/link.js";
+import { blocksOf, type Spill } from "./content.js";
 import { describeModel } from "./model.js";
 import { failureOf } from "./replies.js";
 
@@ -32,7 +33,12 @@ export interface Injection {
 }
 
 /** What one server adds to a turn. A server that is away, slow or failing adds nothing. */
-export async function runHook(context: AgentContext, link: Link, turn: TurnStart): Promise<Injection[]> {
+export async function runHook(
+  context: AgentContext,
+  link: Link,
+  turn: TurnStart,
+  spill: Spill,
+): Promise<Injection[]> {
   const { id: serverId, connection } = link;
   if (!connection || HOOK_CAPABILITIES.every((path) => hindrance(context, link, path))) return [];
   const params = {
@@ -55,7 +61,14 @@ export async function runHook(context: AgentContext, link: Link, turn: TurnStart
     : offered.flatMap((injection) => admitted(serverId, injection, connection.grant) ?? []);
   const dropped = offered.length - injections.length;
   if (dropped > 0) context.trace({ type: "hook:injections-dropped", serverId, dropped });
-  return injections;
+  return Promise.all(injections.map((injection) => presented(injection, spill)));
+}
+
+async function presented(injection: Injection, spill: Spill): Promise<Injection> {
+  const blocks = blocksOf(injection.content);
+  const shown = await spill(blocks);
+  const plainText = shown === blocks && typeof injection.content === "string";
+  return plainText ? injection : { ...injection, content: shown };
 }
 
 function admitted(serverId: string, offered: unknown, grant: Grant): Injection | undefined {

@@ -2,12 +2,13 @@ import type { JsonObject } from "../contract/json.js";
 import type { Finding } from "../contract/wording.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { Link } from "../reach/link.js";
+import type { Spill } from "./content.js";
 import { runHook, type Injection, type TurnStart } from "./hooks.js";
 import { InferenceRequests, type Append } from "./inference/requests.js";
 import { LastModel } from "./model.js";
 import { Checkpoints } from "./state/checkpoints.js";
 import { ServerState } from "./state/server-state.js";
-import { ToolCaller, type Caller, type Spill } from "./tools/caller.js";
+import { ToolCaller, type Caller } from "./tools/caller.js";
 import { ToolCatalogue, type ListedTool } from "./tools/catalogue.js";
 import { prefixIn, prefixOf } from "./tools/names.js";
 
@@ -83,7 +84,9 @@ export class Relay {
   /** Runs the context hooks side by side. Injections come in the order of the servers. */
   async gatherContext(turn: TurnStart): Promise<Injection[]> {
     if (turn.model) this.model.note(turn.model);
-    const hooks = [...this.#servers.values()].map(({ link }) => runHook(this.context, link, turn));
+    const hooks = [...this.#servers.values()].map(({ link }) =>
+      runHook(this.context, link, turn, this.ports.spill),
+    );
     return (await Promise.all(hooks)).flat();
   }
 

@@ -61,6 +61,16 @@ test.each([
   expect(places(await turn())).toEqual([]);
 });
 
+test("an address that must never reach a model is replaced by a stub", async () => {
+  const content = [
+    { type: "resource", uri: "https://files.example/secret", name: "plan.pdf", disposition: "never" },
+  ];
+  usual.on(HOOK, () => ({ contextInjections: [{ position: "afterUser", content }] }));
+  const { injections } = await turn();
+  expect(injections[0].content).toEqual([{ type: "text", text: expect.stringContaining("plan.pdf") }]);
+  expect(JSON.stringify(injections)).not.toContain("secret");
+});
+
 test("no hook runs while the agent is quiesced", async () => {
   const before = usual.received(HOOK).length;
   await gateway.admin.post("/admin/quiesce");

@@ -1,17 +1,14 @@
 import type { Cancellation } from "../../contract/cancellation.js";
-import type { ContentBlock } from "../../contract/events.js";
 import { isObject, type JsonObject } from "../../contract/json.js";
 import type { Finding } from "../../contract/wording.js";
 import type { CallObstacle } from "../../contract/wording/relay.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import { hindrance } from "../../reach/hindrance.js";
 import type { Answer, Link } from "../../reach/link.js";
+import { blocksOf, toolResult, type Spill } from "../content.js";
 import { obstacleOf, UNREADABLE } from "../replies.js";
 import type { ServerState } from "../state/server-state.js";
 import type { Entry, ToolCatalogue } from "./catalogue.js";
-import { blocksOf, toolResult } from "./result.js";
-
-export type Spill = (content: ContentBlock[]) => ContentBlock[] | Promise<ContentBlock[]>;
 
 export interface Caller {
   cancellation: Cancellation;

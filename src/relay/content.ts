@@ -1,6 +1,9 @@
 import { ContentBlockSchema } from "@modelcontextprotocol/sdk/types.js";
-import type { ContentBlock } from "../../contract/events.js";
-import { isObject, type JsonObject } from "../../contract/json.js";
+import type { ContentBlock } from "../contract/events.js";
+import { isObject, type JsonObject } from "../contract/json.js";
+
+/** Makes content fit for a model: stubs for references, blobs for what is large. Gives the same list if nothing changes. */
+export type Spill = (content: ContentBlock[]) => ContentBlock[] | Promise<ContentBlock[]>;
 
 const asText = (value: unknown): ContentBlock => ({
   type: "text",
