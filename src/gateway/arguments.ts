@@ -1,8 +1,9 @@
-import type { z } from "zod";
+import { z } from "zod";
 import type { JsonObject } from "../contract/json.js";
 import { named } from "../contract/wording/phrases.js";
 
 const MOST_ISSUES = 3;
+const COMPILED = new WeakMap<z.ZodType, z.ZodType>();
 
 /** Models and many client libraries write null for an argument that they leave out. */
 export function withoutNulls(object: JsonObject): JsonObject {
@@ -42,7 +43,9 @@ export function readInput<T>(
   schema: z.ZodType<T>,
   value: unknown,
 ): { data: T; problem?: never } | { problem: string } {
-  const parsed = schema.safeParse(value);
+  let compiled = COMPILED.get(schema) as z.ZodType<T> | undefined;
+  if (!compiled) COMPILED.set(schema, (compiled = z.compile(schema)));
+  const parsed = compiled.safeParse(value);
   if (parsed.success) return parsed;
   // Parsing with options is several times slower, so only a failure pays for it.
   const { issues } = schema.safeParse(value, { reportInput: true }).error ?? parsed.error;

@@ -10,7 +10,7 @@ async function startPair(options = {}) {
   const started = await startRig({ redis: true, gatewayConfig: { leaseMs: 2000 }, ...options });
   const standby = started.rig.addGateway();
   await standby.start();
-  return { ...started, holder: started.gateway, standby };
+  return { server: started.server, servers: started.servers, holder: started.gateway, standby };
 }
 
 test("replicas spread the agents, and each answers for all of them", async () => {

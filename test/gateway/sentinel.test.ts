@@ -5,10 +5,10 @@ import { startSentinel } from "./sentinel.js";
 async function startUnderSentinel(channels: string[]) {
   const started = await startRig({ channels, start: false });
   const sentinel = await startSentinel(started.rig.dir);
-  onTestFinished(async () => void (await sentinel.close()));
+  onTestFinished(sentinel.close);
   const env = { REDIS_URL: sentinel.url };
   await started.gateway.start({ env });
-  return { ...started, sentinel, env };
+  return { gateway: started.gateway, server: started.server, sentinel, env };
 }
 
 test("every write that was acknowledged survives a failover, and the gateway goes on unaided", async () => {

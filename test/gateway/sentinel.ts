@@ -38,6 +38,8 @@ export async function startSentinel(dir: string) {
     url: `redis+sentinel://127.0.0.1:${sentinelPort}/main`,
     master: nodes[0],
     replicas: nodes.slice(1),
-    close: () => Promise.all([sentinel, ...nodes].map((node) => node.close())),
+    close: async () => {
+      await Promise.all([sentinel, ...nodes].map((node) => node.close()));
+    },
   };
 }

@@ -16,12 +16,14 @@ const MOST_IN_A_BATCH = 100;
 // It only tells clients' request ids apart. It is never stored or checked, so there is no session to lose.
 const CLIENT_HEADER = "mcp-session-id";
 
-const envelope = z.object({
-  jsonrpc: z.literal("2.0"),
-  id: z.union([z.number(), z.string()]).optional(),
-  method: z.string().optional(),
-  params: z.unknown().optional(),
-});
+const envelope = z.compile(
+  z.object({
+    jsonrpc: z.literal("2.0"),
+    id: z.union([z.number(), z.string()]).optional(),
+    method: z.string().optional(),
+    params: z.unknown().optional(),
+  }),
+);
 type Message = z.infer<typeof envelope>;
 type McpExchange = Exchange<{ audience: Audience }, unknown>;
 

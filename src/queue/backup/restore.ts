@@ -24,15 +24,15 @@ async function keysOf(redis: Redis, match: string): Promise<string[]> {
 }
 
 /** A snapshot holds every database of its Redis. Ours is the one we are restoring to, or the only one. */
-async function selectOurs(backup: Redis, preferred: number): Promise<void> {
-  const ours = [];
+async function findOurs(backup: Redis, preferred: number): Promise<number> {
+  const ours: number[] = [];
   for (const name of (await readInfo(backup, "keyspace")).keys()) {
     const db = Number(name.slice("db".length));
     await backup.select(db);
     if (await backup.exists(META_KEY)) ours.push(db);
   }
   const db = ours.length === 1 ? ours[0] : ours.find((candidate) => candidate === preferred);
-  if (db !== undefined) return void (await backup.select(db));
+  if (db !== undefined) return db;
   throw new Error(
     ours.length === 0
       ? "the file holds no gateway's store"
@@ -82,7 +82,7 @@ export async function restoreBackup(
     await scratch.start();
     await whenReady(backup, CONNECT_WAIT_MS);
     opened = await openRedis(place, () => {});
-    await selectOurs(backup, opened.redis.options.db ?? 0);
+    await backup.select(await findOurs(backup, opened.redis.options.db ?? 0));
     rememberId(place.dataDir, await copyStore(backup, opened.redis, agentIds, nowMs));
   } catch (error) {
     throw new Refusal(`${file} was not restored: ${messageOf(error).replace(/\.$/, "")}.`);

@@ -1,0 +1,49 @@
+// Saves a store that holds every kind of state. Run it once for each new format, and never again for a
+// released one: npx tsx test/queue/formats/save.ts
+import { constants, copyFileSync } from "node:fs";
+import { join } from "node:path";
+import { FORMAT_VERSION } from "../../../src/queue/identity.js";
+import { Rig } from "../../rig/rig.js";
+import { PICTURE, SAMPLE, WAKE_RULES } from "./sample.js";
+
+const rig = await new Rig(SAMPLE).start();
+try {
+  const { gateway, server, redis } = rig;
+  const token = JSON.parse((await redis.client.hget("mcpl:tokens", "operator"))!);
+  await gateway.request("PATCH", "/v1/settings", { wake: WAKE_RULES, inlineMaxChars: 5000 });
+  await gateway.call("channel_open", { channelId: "open" });
+  await gateway.call("channel_open", { channelId: "a:b __proto__ 频道" });
+  await gateway.call("channel_close", { channelId: "closed" });
+  await gateway.call("tune_out", { channelId: "quiet" });
+
+  await server.mention("closed", "acknowledged");
+  await gateway.ack((await gateway.inbox()).cursor);
+  await server.incoming("open", "unread");
+  await server.incoming("closed", "missed");
+  await server.incoming("quiet", "held");
+  await server.push("status", { coalesce: { key: "status" } });
+  const picture = { type: "image", mimeType: "image/png", data: PICTURE.toString("base64") };
+  await server.incoming("open", "", { content: [picture] });
+
+  await gateway.call("acme__note");
+  await gateway.call("channel_publish", { channelId: "open", content: "posted", requestId: "posted" });
+  await gateway.speak({ text: "a draft", requestId: "draft" });
+  await gateway.post("/v1/turns", { model: { id: "a-model", vendor: "a-vendor" } });
+  await gateway.call("sleep", { seconds: 3600 });
+  await gateway.withToken(token).post("/admin/quiesce");
+  await gateway.call("channel_publish", {
+    channelId: "open",
+    content: "waiting",
+    requestId: "waiting",
+    whenDown: "queue",
+  });
+  await gateway.withToken(token).post("/admin/servers/acme/disconnect");
+  await gateway.stop();
+
+  await redis.client.save();
+  const file = join(import.meta.dirname, `${FORMAT_VERSION}.rdb`);
+  copyFileSync(join(redis.dir, "dump.rdb"), file, constants.COPYFILE_EXCL);
+  console.log((await redis.client.keys("mcpl:*")).sort().join("\n"));
+} finally {
+  await rig.close();
+}
