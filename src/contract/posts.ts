@@ -5,6 +5,7 @@ const MIB = 1024 * 1024;
 export const SPEECH_LIMITS = {
   requestIdChars: 256,
   parts: 100,
+  lines: 100_000,
   /** Of all waiting posts together, and again of all drafts. */
   keptChars: 256 * MIB,
   defaultExpirySeconds: 900,

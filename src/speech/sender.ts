@@ -51,10 +51,13 @@ export class Sender {
 
   /** `ack` is recorded in the same write as the words. */
   async speak(text: string, address: Address, sending: Sending, ack?: string): Promise<Finding> {
+    // Routing millions of lines would stall the process for longer than its lease.
+    if (text.split(/\r\n?|\n/, SPEECH_LIMITS.lines + 1).length > SPEECH_LIMITS.lines)
+      return { kind: "speech-too-large", limit: "lines" };
     const all = splitSpeech(text);
     const parts = all.filter((part) => !part.private);
     if (all.length === 0) return NO_WORDS;
-    if (parts.length > SPEECH_LIMITS.parts) return { kind: "too-many-parts", parts: parts.length };
+    if (parts.length > SPEECH_LIMITS.parts) return { kind: "speech-too-large", limit: "parts" };
     const requestId = sending.requestId ?? randomUUID();
     const print = fingerprint(text);
     const several = parts.length > 1 ? parts.length : undefined;

@@ -100,7 +100,8 @@ test("bad speech is refused whole", async () => {
     { text: ">>town x", ack: "junk" },
   ];
   for (const speech of bad) expect(await gateway.speak(speech)).toMatchObject({ code: "invalid-arguments" });
-  expect(await gateway.speak({ text: ">>town x\n".repeat(101) })).toMatchObject({ code: "too-large" });
+  for (const text of [">>town x\n".repeat(101), `>>town x${"\n".repeat(100_000)}`])
+    expect(await gateway.speak({ text })).toMatchObject({ code: "too-large" });
   expect((await gateway.post("/v1/speech", { text: 5 })).status).toBe(400);
   expect(acme.postedTexts()).not.toContain("x");
 });

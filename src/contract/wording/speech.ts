@@ -68,12 +68,12 @@ export const SPEECH_WORDING = {
       `Nothing was posted, as there is nowhere to send it: ${NOWHERE[why]}. Name the channel you mean.`,
     ),
 
-  "too-many-parts": ({ parts }: { parts: number }) =>
+  "speech-too-large": ({ limit }: { limit: "parts" | "lines" }) =>
     outcome(
       "too-large",
       "none",
       "fix-call",
-      `Nothing was posted: this speech has ${parts} parts, and the limit is ${SPEECH_LIMITS.parts}. Send fewer at a time.`,
+      `Nothing was posted: one speech can have at most ${SPEECH_LIMITS[limit]} ${limit}. Send less at a time.`,
     ),
 
   "key-reused": ({ requestId, original }: { requestId: string; original: Outcome }) =>

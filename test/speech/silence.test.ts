@@ -1,0 +1,53 @@
+import { expect, test } from "vitest";
+import { Table } from "../../src/queue/table.js";
+import { Turns } from "../../src/speech/turns.js";
+
+const MINUTE_MS = 60_000;
+
+// Ten minutes are too long to wait out in a real process, so this drives the clock and the wake-up itself.
+test("a turn that is silent for 10 minutes is aborted, and a chunk puts that off", async () => {
+  let nowMs = 0;
+  let dueMs = Infinity;
+  let wakeUp = () => {};
+  const phases: string[] = [];
+  const connection = {
+    grant: new Set(["inferenceLifecycle"]),
+    notify: (_method: string, { phase }: any) => phases.push(phase),
+  };
+  const context: any = {
+    clock: { nowMs: () => nowMs },
+    mode: { quiesced: false },
+    trace() {},
+    store: {
+      mayAct: true,
+      table: ({ key }: any) => new Table(key, new Map(), () => {}),
+      key: (state: string) => state,
+      attempt: () => ({ status: "stored" }),
+    },
+    jobs: {
+      define(_kind: string, handler: () => void) {
+        wakeUp = handler;
+        return { wake: (_key: string, atMs: number) => (dueMs = Math.min(dueMs, atMs)) };
+      },
+    },
+  };
+  const destinations: any = {
+    links: new Map([["acme", { id: "acme", connection }]]),
+    resolve: () => ({ kind: "no-destination" }),
+  };
+  const passTo = (minutes: number) => {
+    nowMs = minutes * MINUTE_MS;
+    if (dueMs > nowMs) return;
+    dueMs = Infinity;
+    wakeUp();
+  };
+  const turns = await Turns.restore(context, destinations);
+  const { turnId }: any = await turns.begin();
+  passTo(9);
+  expect(await turns.chunk(turnId, "still here")).toBe("open");
+  passTo(18);
+  expect(phases).toEqual(["started"]);
+  passTo(19);
+  expect(phases).toEqual(["started", "aborted"]);
+  expect(await turns.chunk(turnId, "too late")).toBe("aborted");
+});
