@@ -1,3 +1,4 @@
+import { within } from "../contract/clock.js";
 import { storeObstacle, type Obstacle } from "../contract/obstacle.js";
 import type { Finding } from "../contract/wording.js";
 import type { Backscroll } from "../contract/wording/decision.js";
@@ -12,6 +13,8 @@ import {
   type StepResult,
 } from "./requests.js";
 import { takeStep } from "./steps.js";
+
+const MARK_WAIT_MS = 1000;
 
 /** Stores a decision, or says why not. Call it inside `channel.deciding`. */
 export async function record(
@@ -38,6 +41,7 @@ export async function carryOut(
   const { server } = channel;
   const holds = () => !server.hasLifecycle || channel.observed === STATE_AFTER[step];
   if (!channel.listed && server.hasLifecycle) await server.session?.firstRegistration;
+  const wasOpen = channel.observed === "open";
   const earlierFailure = server.session?.lastFailure.get(channel);
   const result = await server.requests.run(channel.id, async (): Promise<StepResult> => {
     if (!server.hasLifecycle || (holds() && !backscroll)) return {};
@@ -49,6 +53,10 @@ export async function carryOut(
       ? failure
       : takeStep(channel, step, backscroll);
   });
+  if (step === "open" && !wasOpen && channel.observed === "open") {
+    // Catch-up marks where a channel was opened. A crash that beat that mark would leave a gap for good.
+    await within(server.context.clock, MARK_WAIT_MS, server.context.store.flush());
+  }
   const standing = standingObstacle(channel, step);
   if (standing) return { obstacle: standing };
   if (holds()) return { backscroll: backscroll && backscrollOf(result) };

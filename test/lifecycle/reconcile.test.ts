@@ -15,6 +15,15 @@ test.each(["arrival", "effect", "answer"] as const)(
   },
 );
 
+test("what is said after a SIGKILL that follows an open's answer at once is caught up", async () => {
+  const { gateway, server } = await startRig({ transport: "websocket" });
+  await gateway.call("channel_open", { channelId: "ops" });
+  await gateway.kill();
+  server.chat.write("ops", "while you were out");
+  await gateway.start();
+  await expect.poll(() => gateway.heard()).toEqual(["while you were out"]);
+});
+
 test("decisions can be made by label after a restart with the server down, and outlive another", async () => {
   const { gateway, server } = await startRig({ channels: [{ id: "c1", label: "#ops" }, "dev"] });
   const { open, close } = channelTools(gateway);
