@@ -1,0 +1,94 @@
+import { Caller } from "./caller.js";
+import { calm, settleServers } from "./calm.js";
+import { check } from "./check/index.js";
+import { FAULTS } from "./faults.js";
+import { work, type Desk } from "./operations.js";
+import { Random } from "./random.js";
+import { Reader } from "./reader.js";
+import { rage, type Storm } from "./storm.js";
+import type { Witness } from "./witness.js";
+import { AGENTS, World } from "./world.js";
+
+export interface Settings {
+  seed: number;
+  replicas: number;
+  faults: number;
+  operations: number;
+  leaseMs: number;
+  /** One fault at a time, each after the last one's recovery. */
+  alone?: boolean;
+  /** Only faults whose kind matches. */
+  only?: RegExp;
+}
+
+const FAULTS_PER_ROUND = 50;
+const WORKERS_PER_SERVER = 5;
+
+/** Runs rounds of faults, each followed by a calm and a check, until the counts are reached or a check fails. */
+export async function runCampaign(settings: Settings, onRound: (world: World) => void = () => {}) {
+  const { faults, operations, only, alone = false } = settings;
+  const kinds = FAULTS.filter(({ kind }) => only?.test(kind) ?? true);
+  if (kinds.length === 0) throw new Error(`No kind of fault matches ${only}`);
+  const random = new Random(String(settings.seed));
+  const world = new World(settings.leaseMs);
+  try {
+    await world.start(settings.replicas);
+    const readers = [undefined, "reader" as const].flatMap((audience) =>
+      AGENTS.map((id) => new Reader(world, random.fork(`${id} ${audience}`), id, audience)),
+    );
+    const desks = new Map(world.witnesses.map((witness) => [witness, newDesk(witness, readers)]));
+    const callers = world.witnesses.map((witness) => new Caller(world, witness, random.fork(witness.id)));
+    await settleServers(world, callers);
+
+    const rounds = Math.max(1, Math.ceil(faults / FAULTS_PER_ROUND));
+    for (let round = 1; ; round++) {
+      const share = (total: number) => Math.ceil(total / rounds);
+      const storm = { faults: share(faults), operations: share(operations), kinds, alone };
+      await runRound(world, random.fork(round), desks, readers, storm);
+      await calm(world, callers, readers);
+      const violations = check(world.history);
+      onRound(world);
+      if (violations.length > 0 || round === rounds) return world;
+      world.nextRound();
+    }
+  } finally {
+    await world.close();
+  }
+}
+
+function newDesk(witness: Witness, readers: Reader[]): Desk {
+  const reader = readers.find(({ agentId }) => agentId === witness.agentId)!;
+  return {
+    channels: [...witness.channels.values()],
+    reader,
+    repeats: [],
+    keyed: [],
+    drafts: [],
+    resends: [],
+  };
+}
+
+async function runRound(
+  world: World,
+  random: Random,
+  desks: Map<Witness, Desk>,
+  readers: Reader[],
+  storm: Storm,
+) {
+  const stop = new AbortController();
+  const actors = readers.map((reader) => reader.follow(stop.signal));
+  for (const [witness, desk] of desks) {
+    // Only a new channel has no decision. Those that it replaces here are still checked at every calm.
+    desk.channels.splice(8, 2, witness.addChannel(), witness.addChannel());
+    desk.resends = [];
+    for (let index = 0; index < WORKERS_PER_SERVER; index++) {
+      actors.push(work(new Caller(world, witness, random.fork(`${witness.id} ${index}`)), desk, stop.signal));
+    }
+  }
+  const broken = (error: Error) => world.history.report("broken", error.message);
+  const stopped = Promise.all(actors.map((actor) => actor.catch(broken)));
+  await rage(world, random.fork("faults"), desks, storm).catch(broken);
+  stop.abort();
+  await stopped;
+  world.tally.stopTiming();
+}

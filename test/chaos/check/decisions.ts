@@ -1,0 +1,123 @@
+import type { Channel, Connection, Desired, History, Message, Verb, Violation } from "../history.js";
+import { acceptance } from "./inbound.js";
+import { linearize, type Access, type Step } from "./register.js";
+import { channelStory, leadingUpTo, said } from "./story.js";
+
+type Value = Desired | "default";
+type Claim = Access<Value> & { kind: Violation["kind"] };
+type Call = Channel["calls"][number];
+
+const WRITES: Record<Verb, (value: Value) => Value | undefined> = {
+  open: () => "open",
+  close: () => "closed",
+  decline: (value) => (value === "open" ? undefined : "closed"),
+  "tune-out": () => "tuned-out",
+  "tune-in": (value) => (value === "tuned-out" ? "open" : value),
+};
+
+/**
+ * A channel's decision is one value. Answers write it; listings, the requests its server got and the messages
+ * that were only counted all read it. Gives the decisions that can stand at the end of the round.
+ */
+export function checkDecisions(history: History, channel: Channel, undelivered: Message[]) {
+  const reads = (end: number, ...wanted: Desired[]): Step<Value>[] => [
+    { read: (value) => meanings(channel, value, end).some((desired) => wanted.includes(desired)) },
+  ];
+  const claims: Claim[] = [
+    ...channel.calls.flatMap((call) => claimsOf(call, history.end, reads)),
+    ...channel.readings.map(({ start, end, desired }) => ({
+      start,
+      end,
+      kind: "false answer" as const,
+      text: `it was listed as ${desired}`,
+      steps: reads(end, desired),
+    })),
+    ...channel.requests.map(({ start, end, open }) => ({
+      start,
+      end,
+      kind: "unrecorded request" as const,
+      text: `its server was asked to ${open ? "open" : "close"} it`,
+      steps: open ? reads(end, "open", "tuned-out") : reads(end, "closed"),
+    })),
+    ...undelivered.map((message) => ({
+      ...acceptance(message)!,
+      kind: "lost" as const,
+      text: `${message.text} was accepted and not delivered, as if it were closed`,
+      steps: reads(acceptance(message)!.end, "closed"),
+    })),
+  ];
+  const { unexplained, possible } = linearize(channel.possible, claims);
+  const report = (kind: Violation["kind"], what: string, until: number) => {
+    const began = { start: history.start, end: history.start, text: `was ${channel.possible.join(" or ")}` };
+    history.report(kind, `${channel.id}: ${what}`, leadingUpTo(until, [began, ...channelStory(channel)]));
+  };
+  for (const { kind, text, end } of unexplained as Claim[]) {
+    report(kind, `no order of its recorded decisions explains that ${text}`, end);
+  }
+  for (const call of channel.calls) {
+    const untruth = untrueOnServer(history, channel, call) ?? untrueAcknowledgment(channel, call);
+    if (untruth) report("false answer", `${call.verb} was answered ${said(call)}, but ${untruth}`, call.end);
+  }
+  if (new Set(channel.acknowledgments).size < channel.acknowledgments.length) {
+    report("doubled", "an acknowledgment was posted twice", history.end);
+  }
+  return possible;
+}
+
+function meanings(channel: Channel, value: Value, at: number): Desired[] {
+  if (value !== "default") return [value];
+  if (channel.initiallyOpen) return ["open"];
+  return channel.spokenAt < at ? ["open", "closed"] : ["closed"];
+}
+
+function claimsOf(
+  call: Call,
+  calmAt: number,
+  reads: (end: number, ...wanted: Desired[]) => Step<Value>[],
+): Claim[] {
+  const { start, end, verb, code, effect } = call;
+  const claim = { start, end, kind: "false answer" as const, text: `${verb} was answered ${said(call)}` };
+  const write = { write: WRITES[verb] };
+  if (effect === "done" || effect === "recorded") return [{ ...claim, steps: [write] }];
+  if (effect === "unknown") {
+    // The gateway shuts out a write whose reply it lost. It can't do that for a call that is still on its way.
+    const shutOutAfter = code === "store-unconfirmed" ? end : undefined;
+    return [{ ...claim, end: calmAt, steps: [write], optional: true, shutOutAfter }];
+  }
+  if (code === "superseded") {
+    const mine = WRITES[verb]("tuned-out");
+    return [{ ...claim, steps: [write, { read: (value) => value !== mine }] }];
+  }
+  if (code === "channel-open") return [{ ...claim, steps: reads(end, "open", "tuned-out") }];
+  if (code === "tuned-out") return [{ ...claim, steps: reads(end, "tuned-out") }];
+  return [];
+}
+
+/** `done` needs a connection on which it was so during the call, or had been with no way to know better. */
+function untrueOnServer(history: History, channel: Channel, { verb, effect, start, end }: Call) {
+  if (effect !== "done" || (verb !== "open" && verb !== "close")) return undefined;
+  const held = history.connections.get(channel.serverId)!.some((connection) => {
+    const states = [
+      { at: connection.openedAt, open: false },
+      ...channel.changes.filter((change) => change.connection === connection),
+    ];
+    return states.some(({ at, open }, index) => {
+      const until = Math.min(connection.replacedAt, knownBy(connection, states[index + 1]?.at ?? Infinity));
+      return open === (verb === "open") && at < end && until > start;
+    });
+  });
+  return held ? undefined : "its server never had it so during the call";
+}
+
+/** When the gateway had certainly read what the connector wrote at `at`. */
+function knownBy(connection: Connection, at: number) {
+  return connection.echoes.find((echo) => echo.start > at)?.end ?? Infinity;
+}
+
+function untrueAcknowledgment(channel: Channel, { acknowledge, effect, data }: Call) {
+  if (acknowledge === undefined) return undefined;
+  const appeared = channel.acknowledgments.includes(acknowledge);
+  if (data?.acknowledgment === "posted" && !appeared) return "its acknowledgment never appeared";
+  const denied = effect === "none" || ["not-posted", "not-asked"].includes(data?.acknowledgment);
+  return denied && appeared ? "its acknowledgment appeared" : undefined;
+}

@@ -1,0 +1,119 @@
+import type { Attempt, Channel, Delivery, History, Violation, Words } from "../history.js";
+import { channelStory, leadingUpTo, wordsStory } from "./story.js";
+
+type Finding = [Violation["kind"], string] | false | undefined;
+
+/** Holds everything said about each text against where, when and how often it really appeared. */
+export function checkPosts(history: History) {
+  const confirmed = new Map<Channel, Words[]>();
+  for (const words of history.words) {
+    const findings = [
+      words.deliveries.length > 1 && (["doubled", `was posted ${words.deliveries.length} times`] as Finding),
+      ...words.deliveries.flatMap((delivery) => judgeDelivery(words, delivery)),
+      ...words.attempts.map((attempt) => judgeAttempt(words, attempt)),
+      judgeQueued(history, words),
+    ];
+    const found = findings.find(Boolean);
+    if (found) history.report(found[0], `${words.text} ${found[1]}`, wordsStory(words));
+    else if (words.channel && words.attempts.some(({ claim }) => claim === "posted")) {
+      confirmed.set(words.channel, [...(confirmed.get(words.channel) ?? []), words]);
+    }
+  }
+  for (const [channel, posts] of confirmed) {
+    checkOrder(history, posts);
+    for (const words of posts) checkCloses(history, channel, words);
+  }
+}
+
+const sends = ({ kind }: Attempt) => kind !== "status" && kind !== "cancel";
+const mayPost = (attempt: Attempt) =>
+  sends(attempt) && ["posted", "queued", "unknown"].includes(attempt.claim);
+
+/** A call that the gateway never answered may reach it at any later time. */
+const settledAt = ({ status, claim, end }: Attempt) =>
+  status !== 200 && claim === "unknown" ? Infinity : end;
+
+function judgeDelivery(words: Words, delivery: Delivery): Finding[] {
+  const causes = words.attempts.filter((attempt) => mayPost(attempt) && attempt.start < delivery.end);
+  const lifeMs = (words.expiresInSeconds ?? Infinity) * 1000;
+  const onlyQueued = causes.every(({ claim }) => claim === "queued");
+  const rightPlace =
+    delivery.serverId === words.channel?.serverId &&
+    delivery.channelId === words.channel.id &&
+    (delivery.threadId ?? undefined) === words.threadId;
+  return [
+    causes.length === 0 && ["false answer", "was posted, though every answer said that it had no effect"],
+    !rightPlace && ["false answer", `was posted in ${delivery.channelId}, thread ${delivery.threadId}`],
+    onlyQueued &&
+      causes.every(({ end }) => end + lifeMs < delivery.start) && ["false answer", "left after it expired"],
+  ];
+}
+
+function judgeAttempt({ attempts, deliveries: [delivery] }: Words, attempt: Attempt): Finding {
+  const { claim, start, end, messageId } = attempt;
+  if (claim === "posted") {
+    if (!delivery || delivery.postedAt > end) return ["false answer", "was called posted when it wasn't"];
+    return !!messageId && messageId !== delivery.messageId && ["false answer", `is not ${messageId}`];
+  }
+  if (claim === "queued") {
+    const confirmedBefore = attempts.some((other) => other.claim === "posted" && other.end < start);
+    return confirmedBefore && ["false answer", "was called waiting after it was called posted"];
+  }
+  if (claim !== "not-posted" && claim !== "no-record") return undefined;
+  if (delivery) {
+    // Only a call that was not over when this one began can have posted it.
+    const excused = attempts.some(
+      (other) => mayPost(other) && other.start < delivery.end && settledAt(other) > start,
+    );
+    if (delivery.end < start || !excused) return ["false answer", "was called not posted, and was posted"];
+  }
+  const wasQueued = attempts.some((other) => other.claim === "queued" && other.end < start);
+  return claim === "no-record" && wasQueued && ["lost", "was queued, and then forgotten"];
+}
+
+/** The agent has stopped waiting for a queued post, so its end must come as a notice. */
+function judgeQueued(history: History, { attempts, requestId }: Words): Finding {
+  const queued = attempts.some((one) => sends(one) && one.claim === "queued" && one.start > history.start);
+  if (!queued || attempts.some(({ kind }) => kind === "cancel")) return undefined;
+  const named = new RegExp(`\\b${requestId}\\b`);
+  return (
+    !history.notices.some((notice) => named.test(notice)) && ["lost", "was queued, and ended in silence"]
+  );
+}
+
+/** When it had certainly taken its place in line. A post that is tried again takes a new one. */
+function acceptedBy({ attempts }: Words) {
+  const [first, ...repeats] = attempts.filter(sends);
+  return repeats.length === 0 && ["posted", "queued"].includes(first!.claim) ? first!.end : Infinity;
+}
+
+function checkOrder(history: History, posts: Words[]) {
+  for (const early of posts) {
+    const mine = early.deliveries[0]!;
+    const answeredInTime = acceptedBy(early) < Infinity && early.attempts.find(sends)!.claim === "posted";
+    for (const other of posts) {
+      const theirs = other.deliveries[0]!;
+      const askedAt = Math.min(...other.attempts.filter(sends).map(({ start }) => start));
+      const overtook = acceptedBy(early) < askedAt && theirs.postedAt < mine.postedAt;
+      const crowded = answeredInTime && mine.end < theirs.end && theirs.end < mine.answeredAt;
+      if (!overtook && !crowded) continue;
+      const what = overtook ? "overtook" : "left without waiting for the receipt of";
+      const story = [...wordsStory(early), ...wordsStory(other)];
+      history.report("out of order", `${other.text} ${what} ${early.text}`, story);
+    }
+  }
+}
+
+function checkCloses(history: History, channel: Channel, words: Words) {
+  const { start: leftAfter, end } = words.deliveries[0]!;
+  const stoppedBy = channel.calls.find(
+    (call) =>
+      call.verb === "close" &&
+      ["done", "recorded"].includes(call.effect) &&
+      call.start > acceptedBy(words) &&
+      call.end < leftAfter,
+  );
+  if (!stoppedBy) return;
+  const story = [...wordsStory(words), ...leadingUpTo(end, channelStory(channel))];
+  history.report("false answer", `${words.text} left after a later close of ${channel.id}`, story);
+}

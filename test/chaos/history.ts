@@ -1,0 +1,163 @@
+/**
+ * What the campaign saw, from both sides: the gateway's answers, and the connectors' own record. Callers and
+ * connectors live in one process, so one clock orders everything. The checker reads this and nothing else.
+ */
+
+let last = 0;
+
+/** Milliseconds. No two readings are equal. */
+export function now() {
+  return (last = Math.max(performance.now(), last + 1e-4));
+}
+
+export interface Answer {
+  start: number;
+  end: number;
+  /** The HTTP status; 0 when the connection broke first. */
+  status: number;
+  code: string;
+  effect: string;
+  data?: any;
+  text?: string;
+}
+
+export type Desired = "open" | "closed" | "tuned-out";
+export type Verb = "open" | "close" | "decline" | "tune-out" | "tune-in";
+
+/** One connection, as its connector saw it. */
+export interface Connection {
+  name: string;
+  openedAt: number;
+  /** When a later connection to the same server had registered. */
+  replacedAt: number;
+  /** The connector's requests that were answered. Each shows that the gateway had read all up to `start`. */
+  echoes: { start: number; end: number }[];
+}
+
+/** A request from the gateway. It was written after `start`, and arrived at `end`. */
+export interface Arrival {
+  connection: Connection;
+  start: number;
+  end: number;
+}
+
+export interface Channel {
+  serverId: string;
+  id: string;
+  initiallyOpen: boolean;
+  threads: boolean;
+  /** The decisions that could stand when this round began. */
+  possible: (Desired | "default")[];
+  /** The first speech aimed at it, which may open it while it has no decision. */
+  spokenAt: number;
+  calls: (Answer & { verb: Verb; acknowledge?: string })[];
+  /** What `channel_list` said. */
+  readings: { start: number; end: number; desired: Desired }[];
+  requests: (Arrival & { open: boolean })[];
+  /** What really happened to it, by connection. It starts each one closed. */
+  changes: { connection: Connection; at: number; open: boolean }[];
+  /** The acknowledgments that really appeared. */
+  acknowledgments: string[];
+}
+
+/** `claim` is what the answer said of the words themselves. */
+export interface Attempt extends Answer {
+  kind: "publish" | "speech" | "resend" | "status" | "cancel";
+  claim: "posted" | "not-posted" | "queued" | "unknown" | "no-record" | "nothing";
+  messageId?: string;
+}
+
+export interface Delivery extends Arrival {
+  serverId: string;
+  channelId: string;
+  threadId?: string | null;
+  messageId: string;
+  postedAt: number;
+  answeredAt: number;
+}
+
+/** One text that should appear at most once, through any number of calls. No two have the same text. */
+export interface Words {
+  text: string;
+  channel?: Channel;
+  threadId?: string;
+  requestId?: string;
+  expiresInSeconds?: number;
+  attempts: Attempt[];
+  deliveries: Delivery[];
+}
+
+/** Something a connector handed to the gateway. No two have the same text. */
+export interface Message {
+  text: string;
+  channel?: Channel;
+  /** It addresses nobody, so a closed channel only counts it. */
+  ambient: boolean;
+  sends: { connection: Connection; start: number; end: number; accepted: boolean }[];
+  sightings: Sighting[];
+}
+
+export interface Sighting {
+  message: Message;
+  /** The agent and the audience that read it. */
+  stream: string;
+  eventId: string;
+  channelId?: string;
+  /** It came by catch-up or in a backlog, so its place in the stream is not its place in time. */
+  late: boolean;
+}
+
+export interface Violation {
+  kind: "false answer" | "lost" | "doubled" | "adrift" | "out of order" | "unrecorded request" | "broken";
+  what: string;
+  story: Line[];
+}
+
+export interface Line {
+  start: number;
+  end: number;
+  text: string;
+}
+
+/** One round: from one calm, through faults, to the next calm. */
+export class History {
+  readonly start = now();
+  /** When it was calm again. A call that got no answer may take effect until then. */
+  end = Infinity;
+  readonly words = new Set<Words>();
+  readonly messages = new Set<Message>();
+  /** In the order of each stream. */
+  readonly sightings: Sighting[] = [];
+  /** The gateway's notices, as JSON. */
+  readonly notices: string[] = [];
+  readonly faults: Line[] = [];
+  /** What went wrong in plain sight, such as a crash. */
+  readonly violations: Violation[] = [];
+
+  constructor(
+    readonly channels: Channel[],
+    /** By server. */
+    readonly connections: Map<string, Connection[]>,
+  ) {}
+
+  report(kind: Violation["kind"], what: string, story: Line[] = []) {
+    this.violations.push({ kind, what, story });
+  }
+}
+
+export function newChannel(serverId: string, id: string, traits: Partial<Channel> = {}): Channel {
+  return {
+    serverId,
+    id,
+    initiallyOpen: false,
+    threads: false,
+    possible: ["default"],
+    spokenAt: Infinity,
+    calls: [],
+    readings: [],
+    requests: [],
+    changes: [],
+    acknowledgments: [],
+    ...traits,
+  };
+}

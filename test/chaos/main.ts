@@ -1,0 +1,44 @@
+import { randomInt } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Command, InvalidArgumentError } from "commander";
+import { runCampaign, type Settings } from "./campaign.js";
+import { failures, progress, summary } from "./report.js";
+
+function wholeFrom(least: number) {
+  return (text: string) => {
+    if (/^\d+$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number, ${least} or more.`);
+  };
+}
+
+const settings = new Command("npm run chaos --")
+  .description(
+    "Runs random operations against real gateways while injecting faults, and checks every answer.",
+  )
+  .option("--seed <n>", "fixes the choice of faults and operations", wholeFrom(0), randomInt(1e6))
+  .option("--replicas <n>", "gateways on one Redis", wholeFrom(1), 1)
+  .option("--faults <n>", "at least this many faults", wholeFrom(0), 1000)
+  .option("--operations <n>", "at least this many operations", wholeFrom(1), 100_000)
+  .option("--lease-ms <n>", "the gateways' leaseMs", wholeFrom(1000), 1000)
+  .option("--only <pattern>", "only faults whose kind matches", (text) => new RegExp(text))
+  .option("--alone", "one fault at a time, to time recoveries")
+  .parse()
+  .opts<Settings>();
+
+console.error(`Seed ${settings.seed}.`);
+const world = await runCampaign(settings, (sofar) => console.error(progress(sofar)));
+console.log(summary(settings, world));
+if (world.history.violations.length > 0) {
+  const logs = join(tmpdir(), `mcpl-chaos-${settings.seed}.log`);
+  const lines = world.replicas.flatMap(({ gateway }, index) =>
+    gateway.output.map((line) => `${index} ${line}`),
+  );
+  writeFileSync(logs, lines.join("\n"));
+  console.log(`\n${failures(settings.seed, world.history)}`);
+  console.log(
+    `Times count from ${new Date(performance.timeOrigin).toISOString()}. The round's logs are in ${logs}`,
+  );
+  process.exitCode = 1;
+}

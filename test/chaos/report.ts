@@ -1,0 +1,83 @@
+import { availableParallelism } from "node:os";
+import type { Settings } from "./campaign.js";
+import { FAULTS } from "./faults.js";
+import type { History, Line, Violation } from "./history.js";
+import type { World } from "./world.js";
+
+const count = (value: number) => value.toLocaleString("en-US");
+const seconds = (ms: number) => (ms / 1000).toFixed(2);
+const sum = (values: Iterable<number>) => [...values].reduce((total, value) => total + value, 0);
+
+function table(head: string[], rows: string[][]) {
+  return [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+}
+
+function medianAndWorst(times: number[] = []) {
+  const sorted = times.toSorted((a, b) => a - b);
+  return [sorted[sorted.length >> 1], sorted.at(-1)].map((ms) => (ms === undefined ? "" : seconds(ms)));
+}
+
+export function progress({ tally }: World) {
+  return `${count(sum(tally.faults.values()))} faults, ${count(tally.operations)} operations, ${Math.round(performance.now() / 1000)} s`;
+}
+
+/** Markdown, in the shape of the tables in docs/faults.md. */
+export function summary({ seed, replicas, leaseMs }: Settings, { tally, history }: World) {
+  const found = (...kinds: Violation["kind"][]) =>
+    count(history.violations.filter(({ kind }) => kinds.includes(kind)).length);
+  const totals = {
+    "Replicas, seed, `leaseMs`": `${replicas}, ${seed}, ${leaseMs}`,
+    Faults: count(sum(tally.faults.values())),
+    "Faults begun during another": count(tally.overlapping),
+    Operations: count(tally.operations),
+    "Operations that succeeded": `${Math.round((100 * tally.succeeded) / tally.operations)}%`,
+    "**False answers**": found("false answer"),
+    "**Lost**": found("lost"),
+    "**Doubled**": found("doubled"),
+    "**Channels adrift**": found("adrift"),
+    "Out of order": found("out of order"),
+    "Requests for no recorded decision": found("unrecorded request"),
+    "Crashes, hangs and malformed answers": found("broken"),
+    "Seconds to settle after a round: median, worst": medianAndWorst(tally.calms).join(", "),
+    "Run time": `${Math.round(performance.now() / 1000)} s on ${availableParallelism()} cores`,
+  };
+  const faults = FAULTS.filter(({ kind }) => tally.faults.has(kind)).map(({ kind }) => [
+    kind,
+    count(tally.faults.get(kind)!),
+    ...medianAndWorst(tally.recoveries.get(kind)),
+  ]);
+  const outcomes = [...tally.outcomes]
+    .sort(([a], [b]) => a.localeCompare(b))
+    .map(([name, codes]) => [
+      name,
+      count(sum(codes.values())),
+      [...codes]
+        .sort((a, b) => b[1] - a[1])
+        .map(([code, times]) => `${code} ${count(times)}`)
+        .join(", "),
+    ]);
+  return [
+    table(["Operation", "Count", "Answers"], outcomes),
+    table(["Fault", "Count", "Median recovery, s", "Worst, s"], faults),
+    table(["Campaign", "Result"], Object.entries(totals)),
+  ].join("\n\n");
+}
+
+/** The first few violations of each kind, each with its own history and the faults around it. */
+export function failures(seed: number, { violations, faults }: History) {
+  const shown = violations.filter(
+    (violation, index) => violations.slice(0, index).filter(({ kind }) => kind === violation.kind).length < 3,
+  );
+  const told = shown.map(({ kind, what, story }) => {
+    const touches = (fault: Line) =>
+      story.some(({ start, end }) => fault.start < end && fault.end > start - 500);
+    const lines = [...story, ...(story.length > 0 ? faults.filter(touches) : faults).slice(-10)]
+      .sort((a, b) => a.start - b.start)
+      .map(
+        ({ start, end, text }) =>
+          `  ${start.toFixed(1).padStart(9)} to ${end.toFixed(1).padStart(9)} ms  ${text}`,
+      );
+    return [`${kind.toUpperCase()}: ${what}`, ...lines].join("\n");
+  });
+  return [...told, `Seed ${seed} failed with ${violations.length} violations.`].join("\n\n");
+}

@@ -1,0 +1,63 @@
+import { now } from "./history.js";
+
+const SUCCESSES = ["done", "already", "queued", "accepted", "ok"];
+
+/** The campaign's counts and times. */
+export class Tally {
+  operations = 0;
+  succeeded = 0;
+  /** By operation, then by code. */
+  readonly outcomes = new Map<string, Map<string, number>>();
+  /** By kind. */
+  readonly faults = new Map<string, number>();
+  /** Faults that began while another was in force. */
+  overlapping = 0;
+  /** Milliseconds, by kind of fault. */
+  readonly recoveries = new Map<string, number[]>();
+  /** Milliseconds from the end of each round's faults until everything matched. */
+  readonly calms: number[] = [];
+  #watches = new Set<{ since: number; waitingFor: Set<string>; end(recovered: boolean): void }>();
+
+  operation(name: string, code: string) {
+    const codes = this.outcomes.get(name) ?? new Map<string, number>();
+    this.outcomes.set(name, codes.set(code, (codes.get(code) ?? 0) + 1));
+    this.operations++;
+    if (SUCCESSES.includes(code)) this.succeeded++;
+  }
+
+  fault(kind: string) {
+    this.faults.set(kind, (this.faults.get(kind) ?? 0) + 1);
+  }
+
+  /** Times how long it takes until each of these servers has confirmed a post that was asked for after now. */
+  timeRecovery(kind: string, serverIds: string[]) {
+    return new Promise<void>((resolve) => {
+      const watch = {
+        since: now(),
+        waitingFor: new Set(serverIds),
+        end: (recovered: boolean) => {
+          this.#watches.delete(watch);
+          if (recovered)
+            this.recoveries.set(kind, [...(this.recoveries.get(kind) ?? []), now() - watch.since]);
+          resolve();
+        },
+      };
+      this.#watches.add(watch);
+    });
+  }
+
+  posted(serverId: string, askedAt: number) {
+    for (const watch of this.#watches) {
+      if (askedAt > watch.since) watch.waitingFor.delete(serverId);
+      if (watch.waitingFor.size === 0) watch.end(true);
+    }
+  }
+
+  get recovering() {
+    return this.#watches.size > 0;
+  }
+
+  stopTiming() {
+    for (const watch of this.#watches) watch.end(false);
+  }
+}
