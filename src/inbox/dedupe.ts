@@ -80,9 +80,10 @@ export function isRepeat(print: Fingerprint, { lane, coalesce }: Occurrence, see
   return seen.has(message.words) && !seen.has(message.lane);
 }
 
-export function keysToRemember({ exact, message, moment }: Fingerprint): string[] {
+/** `marked`: catch-up starts after it, so its id alone won't be asked about. */
+export function keysToRemember({ exact, message, moment }: Fingerprint, marked: boolean): string[] {
   const keys = [exact];
-  if (message) keys.push(message.id);
+  if (message && !marked) keys.push(message.id);
   if (message?.lane) keys.push(message.words, message.lane);
   if (moment) keys.push(moment);
   return keys;

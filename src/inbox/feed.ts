@@ -42,6 +42,8 @@ export class Feed {
   #barrier?: Position;
   readonly #reads = new Set<{ through: Position }>();
   readonly #tail: Tail;
+  /** isoTime remembers one time, and events alternate between ours and their server's. */
+  #time = { ms: Number.NaN, iso: "" };
   /** Never empty. More than the last is kept, because a waking event can be withdrawn. */
   readonly #wakes: Position[];
 
@@ -97,7 +99,8 @@ export class Feed {
     const position = { ms: Math.max(nowMs, last.ms), n: last.n + 1 };
     const id = this.idOf(position);
     const audience = this.audience === "reader" ? '"audience":"reader",' : "";
-    const json = `{"id":"${id}","at":"${isoTime(nowMs)}",${audience}${JSON.stringify(event).slice(1)}`;
+    if (this.#time.ms !== nowMs) this.#time = { ms: nowMs, iso: isoTime(nowMs) };
+    const json = `{"id":"${id}","at":"${this.#time.iso}",${audience}${JSON.stringify(event).slice(1)}`;
     const bytes = Buffer.byteLength(json) + blobBytes;
     if (event.wake && this.#wakes.push(position) > 2 * RECENT_WAKES) this.#wakes.splice(0, RECENT_WAKES);
     const lastWake = event.wake ? position : last.lastWake;

@@ -68,15 +68,15 @@ export class Gaps {
     return !(progress?.filled && progress.connection === connection) && this.markOf(channel) !== undefined;
   }
 
-  /** A message was stored as it came. */
-  heard(channel: Channel, connection: Connection, message: Occurrence): void {
-    const mark = this.markOf(channel);
-    if (!mark) return;
+  /** A message was stored as it came. True if the mark is now at it, so that no gap can include it. */
+  heard(channel: Channel, connection: Connection, message: Occurrence): boolean {
+    if (!this.markOf(channel)) return false;
     const progress = this.#on(channel, connection);
     // A second registration is followed by another open, and may come after a break on the server's side.
     if (channel.observed !== "open" && connection === this.server.link.connection) progress.filled = false;
-    if (progress.filled) this.#move(channel, this.#markAt(message));
-    else progress.live = this.#markAt(message);
+    if (progress.filled) return this.#move(channel, this.#markAt(message));
+    progress.live = this.#markAt(message);
+    return false;
   }
 
   posted(channel: Channel, messageId: string): void {
@@ -148,11 +148,12 @@ export class Gaps {
     };
   }
 
-  #move(channel: Channel, to: Mark): void {
+  #move(channel: Channel, to: Mark): boolean {
     const mark = this.markOf(channel);
-    if (mark?.messageId !== undefined && to.atMs < mark.atMs) return;
+    if (mark?.messageId !== undefined && to.atMs < mark.atMs) return false;
     this.marks.setSoon(channel.id, to);
     this.#lastPosts.delete(channel);
+    return true;
   }
 
   #forgetClosed(): void {

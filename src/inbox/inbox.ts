@@ -22,7 +22,7 @@ export type { ExpectedEcho };
 
 const HAND_OVER_POLL_MS = 500;
 const UPKEEP_EVERY_MS = 5000;
-const PRUNE_BLOBS_EVERY_MS = 60_000;
+const UPKEEPS_PER_BLOB_PRUNE = 12;
 
 /** What comes in for one agent. */
 export class Inbox {
@@ -70,14 +70,14 @@ export class Inbox {
   start(): void {
     const { context } = this;
     const { servers, feeds, intake, refusals, handOver, echoes, large, tuneOuts } = this.parts;
+    let upkeeps = 0;
     this.#stopChores = [
       this.#chore(HAND_OVER_POLL_MS, () => handOver.take(servers, intake, refusals)),
       this.#chore(UPKEEP_EVERY_MS, async () => {
         echoes.forgetOld();
         for (const { gaps } of servers.values()) gaps.upkeep();
         for (const feed of Object.values(feeds)) await trim(context, feed);
-      }),
-      this.#chore(PRUNE_BLOBS_EVERY_MS, async () => {
+        if (upkeeps++ % UPKEEPS_PER_BLOB_PRUNE !== 0) return;
         const heldFromMs = tuneOuts.earliestMs;
         await large.prune(Math.min(heldFromMs, await blobsNeededFromMs(context, feeds.agent)));
       }),

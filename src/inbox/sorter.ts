@@ -99,11 +99,12 @@ export class Sorter {
     if (connection && !withheld && !this.delivery.hasRoomFor(arrival))
       return this.refusals.refuse(from.id, "inbox-full");
 
-    for (const key of withheld ? [print.withheld] : keysToRemember(print)) {
+    const live = channel && connection && print.message && !withheld;
+    const marked = live ? from.gaps.heard(channel, connection, occurrence) : false;
+    for (const key of withheld ? [print.withheld] : keysToRemember(print, marked)) {
       seen.add(key);
       this.seen.add(batch, key);
     }
-    if (channel && connection && print.message && !withheld) from.gaps.heard(channel, connection, occurrence);
     const deliver = () => {
       tally[withheld ? "withheld" : "stored"]++;
       if (!withheld) return this.delivery.place(batch, arrival, echo);

@@ -1,10 +1,12 @@
-import { expect, test } from "vitest";
+import { beforeEach, expect, test } from "vitest";
 import { RpcError, sharedRig } from "../rig/index.js";
 import { inboxOf, MENTION, text, wordsOf } from "./helpers.js";
 
 const rig = await sharedRig({ config: { catchUp: 5 } });
 const { gateway, server } = rig;
 const { openChannel, closedChannel, eventsIn, send } = inboxOf(rig);
+// A server that keeps dying is reconnected ever more slowly.
+beforeEach(() => gateway.restart());
 
 const write = (channelId: string, ...words: string[]) =>
   words.map((each) => server.chat.write(channelId, each));

@@ -105,6 +105,27 @@ test("only acknowledged events are trimmed by age, and a reader from before them
   await expect.poll(() => live.events).toMatchObject([{ code: "gap" }, {}, {}]);
 });
 
+test("old blobs are deleted, but not one that an unread event needs", async () => {
+  const { gateway, redis } = await startRig(OPEN);
+  await gateway.stop();
+  const daysAgo = (days: number) => Date.now() - days * 86_400_000;
+  await redis.client.xadd(...entry(daysAgo(9), 1, "unread"));
+  const blobs = [
+    ["media", 10],
+    ["media", 9],
+    ["results", 8],
+    ["results", 1],
+  ] as const;
+  for (const [state, days] of blobs) {
+    await redis.client.hset(`mcpl:agent:ada:${state}`, `day${days}_14`, "image/png AAAA");
+    await redis.client.zadd(`mcpl:agent:ada:${state}:uses`, daysAgo(days), `day${days}_14`);
+  }
+  await gateway.start();
+  const statuses = () =>
+    Promise.all(blobs.map(async ([, days]) => (await gateway.get(`/v1/blobs/day${days}_14`)).status));
+  await expect.poll(statuses).toEqual([404, 200, 404, 200]);
+});
+
 test(
   "each of the inbox's states, made unreadable, stops the boot and is left as it was",
   { timeout: 240_000 },
