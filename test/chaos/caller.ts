@@ -6,7 +6,7 @@ import type { World } from "./world.js";
 const TOOLS: Record<Verb, [string, object?]> = {
   open: ["channel_open"],
   close: ["channel_close"],
-  decline: ["channel_decline", { messageId: "m1" }],
+  decline: ["channel_decline", { acknowledge: "👀" }],
   // No limit ends it, so that only a call changes the decision.
   "tune-out": ["tune_out", { mode: "enter", cadenceSeconds: 60, maxWakes: 100, backlogCap: 1000 }],
   "tune-in": ["tune_out", { mode: "cancel" }],
@@ -41,10 +41,10 @@ export class Caller {
     return this.world.call(this.random, this.witness.agentId, route, body);
   }
 
-  async decide(channel: Channel, verb: Verb, more: { acknowledge?: string; backscroll?: number } = {}) {
+  async decide(channel: Channel, verb: Verb, more: { messageId?: string; backscroll?: number } = {}) {
     const [tool, fixed] = TOOLS[verb];
     const answer = await this.call(`POST /v1/tools/${tool}`, { channelId: channel.id, ...fixed, ...more });
-    channel.calls.push({ ...answer, verb, acknowledge: more.acknowledge });
+    channel.calls.push({ ...answer, verb, messageId: more.messageId });
     return answer;
   }
 
@@ -109,8 +109,9 @@ export class Caller {
 
   #attempt(words: Words, kind: Attempt["kind"], answer: Answer, claim?: Attempt["claim"]) {
     const { start, end, status, code, effect, text, data } = answer;
-    // A call that no tool took says nothing about earlier calls with its key.
-    claim ??= status !== 200 && effect === "none" ? "nothing" : BY_EFFECT[effect]!;
+    // A call that was refused before its key was looked up speaks for itself, not for earlier ones.
+    const unread = status !== 200 || (code === "store-refused" && !data?.requestId);
+    claim ??= unread && effect === "none" ? "nothing" : BY_EFFECT[effect]!;
     words.attempts.push({ start, end, status, code, effect, text, kind, claim, messageId: data?.messageId });
     this.world.history.words.add(words);
     if (claim === "posted" && words.attempts.length === 1) this.world.tally.posted(this.witness.id, start);

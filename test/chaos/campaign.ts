@@ -63,6 +63,7 @@ function newDesk(witness: Witness, readers: Reader[]): Desk {
     reader,
     repeats: [],
     keyed: [],
+    tunedOut: [],
     drafts: [],
     resends: [],
   };

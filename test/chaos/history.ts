@@ -22,6 +22,8 @@ export interface Answer {
 }
 
 export type Desired = "open" | "closed" | "tuned-out";
+/** A channel's decision, or its lack of one. A tune-out keeps the one that it goes back to. */
+export type Standing = `${"" | "tuned-out, from "}${"open" | "closed" | "default"}`;
 export type Verb = "open" | "close" | "decline" | "tune-out" | "tune-in";
 
 /** One connection, as its connector saw it. */
@@ -47,16 +49,16 @@ export interface Channel {
   initiallyOpen: boolean;
   threads: boolean;
   /** The decisions that could stand when this round began. */
-  possible: (Desired | "default")[];
+  possible: Standing[];
   /** The first speech aimed at it, which may open it while it has no decision. */
   spokenAt: number;
-  calls: (Answer & { verb: Verb; acknowledge?: string })[];
+  calls: (Answer & { verb: Verb; messageId?: string })[];
   /** What `channel_list` said. */
   readings: { start: number; end: number; desired: Desired }[];
   requests: (Arrival & { open: boolean })[];
   /** What really happened to it, by connection. It starts each one closed. */
   changes: { connection: Connection; at: number; open: boolean }[];
-  /** The acknowledgments that really appeared. */
+  /** The messages on which an acknowledgment really appeared. */
   acknowledgments: string[];
 }
 

@@ -2,8 +2,10 @@ import { randomInt } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Command, InvalidArgumentError } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { runCampaign, type Settings } from "./campaign.js";
+import { isCaught } from "./plant.js";
+import { PLANTS } from "./plants.js";
 import { failures, progress, summary } from "./report.js";
 
 function wholeFrom(least: number) {
@@ -13,7 +15,7 @@ function wholeFrom(least: number) {
   };
 }
 
-const settings = new Command("npm run chaos --")
+const { plant, ...settings } = new Command("npm run chaos --")
   .description(
     "Runs random operations against real gateways while injecting faults, and checks every answer.",
   )
@@ -24,8 +26,19 @@ const settings = new Command("npm run chaos --")
   .option("--lease-ms <n>", "the gateways' leaseMs", wholeFrom(1000), 1000)
   .option("--only <pattern>", "only faults whose kind matches", (text) => new RegExp(text))
   .option("--alone", "one fault at a time, to time recoveries")
+  .addOption(
+    new Option(
+      "--plant <name>",
+      "plants a fault in a copy of the build; succeeds only if it is caught",
+    ).choices([...PLANTS.keys(), "all"]),
+  )
   .parse()
-  .opts<Settings>();
+  .opts<Settings & { plant?: string }>();
+
+if (plant) {
+  const names = plant === "all" ? [...PLANTS.keys()] : [plant];
+  process.exit(names.filter((name) => !isCaught(name, settings)).length > 0 ? 1 : 0);
+}
 
 console.error(`Seed ${settings.seed}.`);
 const world = await runCampaign(settings, (sofar) => console.error(progress(sofar)));

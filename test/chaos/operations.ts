@@ -10,6 +10,7 @@ export interface Desk {
   /** Calls that can be made again with the same key, even while the first is under way. */
   repeats: ((caller: Caller) => Promise<{ code: string }>)[];
   keyed: Words[];
+  tunedOut: Channel[];
   drafts: { draftId: string; words: Words }[];
   /** Messages of this round that can be sent again. */
   resends: (() => Promise<string | undefined>)[];
@@ -103,10 +104,19 @@ const OPERATIONS: { name: string; weight: number; run: Run }[] = [
     name: "decline",
     weight: 4,
     run: (caller, _, channel) =>
-      caller.decide(channel, "decline", { acknowledge: caller.world.unique("seen") }),
+      caller.decide(channel, "decline", { messageId: caller.world.unique("invitation") }),
   },
-  { name: "tune out", weight: 1.5, run: (caller, _, channel) => caller.decide(channel, "tune-out") },
-  { name: "end a tune-out", weight: 3, run: (caller, _, channel) => caller.decide(channel, "tune-in") },
+  {
+    name: "tune out",
+    weight: 1.5,
+    run: (caller, desk, channel) =>
+      caller.decide(channel, "tune-out").finally(() => desk.tunedOut.push(channel)),
+  },
+  {
+    name: "end a tune-out",
+    weight: 3,
+    run: (caller, desk, channel) => caller.decide(desk.tunedOut.shift() ?? channel, "tune-in"),
+  },
   { name: "list", weight: 4, run: (caller, _, channel) => caller.list(channel) },
   { name: "post", weight: 16, run: publish() },
   { name: "post or queue", weight: 9, run: publish("queue") },
@@ -131,7 +141,7 @@ const OPERATIONS: { name: string; weight: number; run: Run }[] = [
   },
 ];
 
-const BOUNCED = /^(server-(down|connecting)|store-|no-|unavailable|link-lost)/;
+const BOUNCED = /^(server-(down|connecting)|store-|no-|link-lost)/;
 
 /** One worker: random operations on one server, until told to stop. It eases off during an outage. */
 export async function work(caller: Caller, desk: Desk, stop: AbortSignal) {

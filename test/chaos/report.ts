@@ -66,12 +66,12 @@ export function summary({ seed, replicas, leaseMs }: Settings, { tally, history 
 /** The first few violations of each kind, each with its own history and the faults around it. */
 export function failures(seed: number, { violations, faults }: History) {
   const shown = violations.filter(
-    (violation, index) => violations.slice(0, index).filter(({ kind }) => kind === violation.kind).length < 3,
+    (violation, index) => violations.slice(0, index).filter(({ kind }) => kind === violation.kind).length < 2,
   );
   const told = shown.map(({ kind, what, story }) => {
     const touches = (fault: Line) =>
       story.some(({ start, end }) => fault.start < end && fault.end > start - 500);
-    const lines = [...story, ...(story.length > 0 ? faults.filter(touches) : faults).slice(-10)]
+    const lines = [...story, ...(story.length > 0 ? faults.filter(touches) : faults).slice(-8)]
       .sort((a, b) => a.start - b.start)
       .map(
         ({ start, end, text }) =>

@@ -172,7 +172,7 @@ export class Witness {
     const channel = this.channels.get(channelId)!;
     const at = now();
     const result = await usual(params);
-    if (method === "channels/acknowledge") channel.acknowledgments.push(params.value);
+    if (method === "channels/acknowledge") channel.acknowledgments.push(params.messageId);
     else if (method === "channels/publish") {
       const place = { serverId: this.id, channelId, threadId, messageId: result.messageId };
       const delivery = { ...arrival, ...place, postedAt: at, answeredAt: at };

@@ -1,18 +1,30 @@
-import type { Channel, Connection, Desired, History, Message, Verb, Violation } from "../history.js";
+import type {
+  Channel,
+  Connection,
+  Desired,
+  History,
+  Message,
+  Standing,
+  Verb,
+  Violation,
+} from "../history.js";
 import { acceptance } from "./inbound.js";
 import { linearize, type Access, type Step } from "./register.js";
 import { channelStory, leadingUpTo, said } from "./story.js";
 
-type Value = Desired | "default";
+type Value = Standing;
 type Claim = Access<Value> & { kind: Violation["kind"] };
 type Call = Channel["calls"][number];
+
+const TUNED_OUT = "tuned-out, from ";
+const isTunedOut = (value: Value) => value.startsWith(TUNED_OUT);
 
 const WRITES: Record<Verb, (value: Value) => Value | undefined> = {
   open: () => "open",
   close: () => "closed",
   decline: (value) => (value === "open" ? undefined : "closed"),
-  "tune-out": () => "tuned-out",
-  "tune-in": (value) => (value === "tuned-out" ? "open" : value),
+  "tune-out": (value) => (isTunedOut(value) ? value : ((TUNED_OUT + value) as Value)),
+  "tune-in": (value) => value.replace(TUNED_OUT, "") as Value,
 };
 
 /**
@@ -65,7 +77,8 @@ export function checkDecisions(history: History, channel: Channel, undelivered: 
 }
 
 function meanings(channel: Channel, value: Value, at: number): Desired[] {
-  if (value !== "default") return [value];
+  if (isTunedOut(value)) return ["tuned-out"];
+  if (value === "open" || value === "closed") return [value];
   if (channel.initiallyOpen) return ["open"];
   return channel.spokenAt < at ? ["open", "closed"] : ["closed"];
 }
@@ -78,6 +91,11 @@ function claimsOf(
   const { start, end, verb, code, effect } = call;
   const claim = { start, end, kind: "false answer" as const, text: `${verb} was answered ${said(call)}` };
   const write = { write: WRITES[verb] };
+  if (verb === "tune-in" && code === "already") return [{ ...claim, steps: reads(end, "open", "closed") }];
+  // The end of a tune-out is recorded first, and changes the decision once the backlog is delivered.
+  if (verb === "tune-in" && effect !== "done" && effect !== "none") {
+    return [{ ...claim, end: calmAt, steps: [write], optional: effect === "unknown" }];
+  }
   if (effect === "done" || effect === "recorded") return [{ ...claim, steps: [write] }];
   if (effect === "unknown") {
     // The gateway shuts out a write whose reply it lost. It can't do that for a call that is still on its way.
@@ -85,7 +103,8 @@ function claimsOf(
     return [{ ...claim, end: calmAt, steps: [write], optional: true, shutOutAfter }];
   }
   if (code === "superseded") {
-    const mine = WRITES[verb]("tuned-out");
+    if (verb === "tune-out") return [{ ...claim, steps: [write], optional: true }];
+    const mine = WRITES[verb]("default");
     return [{ ...claim, steps: [write, { read: (value) => value !== mine }] }];
   }
   if (code === "channel-open") return [{ ...claim, steps: reads(end, "open", "tuned-out") }];
@@ -114,9 +133,9 @@ function knownBy(connection: Connection, at: number) {
   return connection.echoes.find((echo) => echo.start > at)?.end ?? Infinity;
 }
 
-function untrueAcknowledgment(channel: Channel, { acknowledge, effect, data }: Call) {
-  if (acknowledge === undefined) return undefined;
-  const appeared = channel.acknowledgments.includes(acknowledge);
+function untrueAcknowledgment(channel: Channel, { messageId, effect, data }: Call) {
+  if (messageId === undefined) return undefined;
+  const appeared = channel.acknowledgments.includes(messageId);
   if (data?.acknowledgment === "posted" && !appeared) return "its acknowledgment never appeared";
   const denied = effect === "none" || ["not-posted", "not-asked"].includes(data?.acknowledgment);
   return denied && appeared ? "its acknowledgment appeared" : undefined;

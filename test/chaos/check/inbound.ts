@@ -27,7 +27,15 @@ export function checkInbound(history: History): Message[] {
   }
   for (const stream of new Set(history.sightings.map((sighting) => sighting.stream))) {
     const inOrder = history.sightings.filter((sighting) => sighting.stream === stream && !sighting.late);
-    checkOrder(history, inOrder.map(({ message }) => message).filter(acceptance));
+    // One that a closed channel only counted is delivered if it is sent again once the channel is open.
+    const placed = ({ ambient, sends }: Message) => !ambient || sends.length === 1;
+    checkOrder(
+      history,
+      inOrder
+        .map(({ message }) => message)
+        .filter(acceptance)
+        .filter(placed),
+    );
   }
   return undelivered;
 }

@@ -1,0 +1,100 @@
+import type { Violation } from "./history.js";
+
+export interface Plant {
+  /** In `dist/`: text that is there exactly once, and what replaces it. */
+  patches: [file: string, find: string, put: string][];
+  /** What the checker must report. Any other failure doesn't count. */
+  shows: Violation["kind"];
+  /** The faults that bring it out. */
+  only: RegExp;
+}
+
+/** Faults to plant in the product, one at a time, to show that the checker can fail. */
+export const PLANTS = new Map<string, Plant>(
+  Object.entries({
+    "send-before-recording": {
+      patches: [
+        [
+          "lifecycle/decide.js",
+          'return record(channel, channel.draft(change, "agent"));',
+          `if (change === "closed") void channel.server.link.connection?.request("channels/close", { channelId: channel.id });
+          return record(channel, channel.draft(change, "agent"));`,
+        ],
+      ],
+      shows: "unrecorded request",
+      only: /refuses writes|answers late/,
+    },
+    "resend-unconfirmed": {
+      patches: [["speech/outbox.js", 'record.state === "leaving" ? "crash"', 'false ? "crash"']],
+      shows: "doubled",
+      only: /as a connector acts|answers late/,
+    },
+    "acknowledge-before-storing": {
+      patches: [
+        [
+          "inbox/intake.js",
+          "this.#heldBytes += arrival.bytes;",
+          "this.#heldBytes += arrival.bytes; arrival.answer?.({ accepted: true });",
+        ],
+      ],
+      shows: "lost",
+      only: /as a connector acts|refuses writes|cut off/,
+    },
+    "skip-the-fence": {
+      patches: [
+        [
+          "queue/scripts.js",
+          "if (lease[1] or '') .. ':' .. (lease[2] or '') ~= ARGV[2] then return {'deposed'} end",
+          "local stale = (lease[1] or '') .. ':' .. (lease[2] or '') ~= ARGV[2]",
+        ],
+        // Commit numbers start again with each holder, so they would stop most stale writes by luck.
+        [
+          "queue/scripts.js",
+          "if last < commit - 1 then",
+          "if stale then ARGV[3], commit = tostring(last), last + 1 end\nif last < commit - 1 then",
+        ],
+      ],
+      shows: "false answer",
+      only: /after the takeover|answers/,
+    },
+    "skip-dedupe": {
+      patches: [["inbox/sorter.js", "if (isRepeat(print, occurrence, seen) ||", "if (false ||"]],
+      shows: "doubled",
+      only: /connector/,
+    },
+    "call-a-timeout-not-posted": {
+      patches: [
+        [
+          "speech/transmit.js",
+          "ending: unconfirmed({ place, doubt: { why } })",
+          'ending: notPosted({ place, stop: { code: "server-down" } })',
+        ],
+      ],
+      shows: "false answer",
+      only: /late|never answers/,
+    },
+    "never-reconcile": {
+      patches: [
+        [
+          "lifecycle/reconciler.js",
+          "pass.due.add(channel);",
+          "if (!channel.decision) pass.due.add(channel);",
+        ],
+      ],
+      shows: "adrift",
+      only: /connector killed|answers wrongly/,
+    },
+    "inbox-out-of-order": {
+      patches: [["inbox/intake.js", "this.#waiting.push(item);", "this.#waiting.unshift(item);"]],
+      shows: "out of order",
+      only: /connector/,
+    },
+  } satisfies Record<string, Plant>),
+);
+
+/** Throws if the build no longer has the text, so that a plant can't quietly become a no-op. */
+export function patched(source: string, [file, find, put]: Plant["patches"][number]) {
+  const pieces = source.split(find);
+  if (pieces.length === 2) return pieces.join(put);
+  throw new Error(`The patch no longer applies: dist/${file} has this ${pieces.length - 1} times: ${find}`);
+}
