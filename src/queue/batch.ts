@@ -7,9 +7,14 @@ interface Command {
   args: string[];
 }
 
+// What a command costs to encode and run, in characters of an argument.
+const COMMAND_WEIGHT = 1000;
+
 /** Writes that land together or not at all. Rooms fill one through their tables. */
 export class Batch {
   readonly commands: Command[] = [];
+  /** Roughly how much work it is to commit. */
+  weight = 0;
   readonly #effects: ((landed: boolean) => void)[] = [];
 
   /** `certain`: it is retried until it lands, so memory may run ahead of the store. */
@@ -18,6 +23,8 @@ export class Batch {
   /** A command that can't fail on a key of this type, with at most a few thousand arguments. */
   command(type: KeyType, name: string, key: string, ...args: string[]): void {
     this.commands.push({ type, name, key, args });
+    this.weight += COMMAND_WEIGHT;
+    for (const arg of args) this.weight += arg.length;
   }
 
   /** Runs once the batch's fate is known, before a caller who was told of it resumes. */

@@ -1,11 +1,12 @@
 import { sleep, type Clock } from "../contract/clock.js";
 import type { Trace } from "../contract/traces.js";
-import type { Batch } from "./batch.js";
+import { Batch } from "./batch.js";
 import type { CommitResult, Lease } from "./lease.js";
 
 const RETRY_MS = 100;
 const RENEWALS_PER_LEASE = 8;
-const MOST_COMMANDS_PER_COMMIT = 10_000;
+// Redis serves nobody else during a commit, and a long one would outlast the socket's timeout.
+const FULL_COMMIT_WEIGHT = 4_000_000;
 
 export type AttemptResult =
   | { status: "stored" }
@@ -23,13 +24,16 @@ interface Entry {
 const STORED = { status: "stored" } as const;
 const REFUSED = { status: "refused" } as const;
 
+/** Stands between the entries of two commits, and stays there through retries. */
+const END_OF_COMMIT: Entry = { batch: new Batch(true), tell: () => {} };
+
 function finish(entry: Entry, result: AttemptResult): void {
   entry.batch.end(result === STORED);
   entry.tell(result);
 }
 
 export interface JournalListener {
-  /** Last chance to add writes to the commit that is about to leave. */
+  /** Last chance to add writes that must land with those made so far. */
   committing(): void;
   recovered(): void;
   deposed(reason: string): void;
@@ -37,10 +41,12 @@ export interface JournalListener {
 
 /**
  * One agent's writes, in order. One commit is in flight at a time, and all that gathers meanwhile
- * shares the next one and its sync. That also leaves at most one commit in doubt.
+ * shares the next one and its sync, until it is full. That also leaves at most one commit in doubt.
  */
 export class Journal {
   #waiting: Entry[] = [];
+  /** Of the entries after the last END_OF_COMMIT. */
+  #gatheredWeight = 0;
   #state: "idle" | "committing" | "in-doubt" | "ended" = "idle";
   #failure?: string;
   #lastCommitMs = 0;
@@ -65,6 +71,8 @@ export class Journal {
       const entry = { batch, tell };
       if (this.#ended() || (this.#state === "in-doubt" && !batch.certain)) return finish(entry, REFUSED);
       this.#waiting.push(entry);
+      this.#gatheredWeight += batch.weight;
+      if (this.#gatheredWeight >= FULL_COMMIT_WEIGHT) this.#endGathering();
       this.#commitSoon();
     });
   }
@@ -94,7 +102,6 @@ export class Journal {
 
   async #commit(): Promise<void> {
     if (this.#ended()) return;
-    this.listener.committing();
     const entries = this.#takeEntries();
     const liveUntilMs = this.lease.deadlineMs;
     this.#lastCommitMs = this.clock.monotonicMs();
@@ -122,14 +129,16 @@ export class Journal {
     if (this.#waiting.length > 0) this.#commitSoon();
   }
 
+  #endGathering(): void {
+    this.listener.committing();
+    if (this.#waiting.at(-1) !== END_OF_COMMIT) this.#waiting.push(END_OF_COMMIT);
+    this.#gatheredWeight = 0;
+  }
+
   #takeEntries(): Entry[] {
-    let commands = 0;
-    const count = this.#waiting.findIndex((entry) => {
-      const full = commands >= MOST_COMMANDS_PER_COMMIT;
-      commands += entry.batch.commands.length;
-      return full;
-    });
-    return this.#waiting.splice(0, count === -1 ? Infinity : count);
+    this.listener.committing();
+    if (!this.#waiting.includes(END_OF_COMMIT)) this.#endGathering();
+    return this.#waiting.splice(0, this.#waiting.indexOf(END_OF_COMMIT) + 1);
   }
 
   /** Tells callers at once that the reply was lost, then asks the store until it says what happened. */

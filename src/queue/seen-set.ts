@@ -1,6 +1,8 @@
 import type { AgentStore } from "./agent-store.js";
 import type { Batch } from "./batch.js";
 
+const PRUNED_AT_ONCE = 5000;
+
 /** Keys remembered for at least `keepMs`, too many for memory. Keep them short and well-formed. */
 export class SeenSet {
   constructor(
@@ -21,8 +23,18 @@ export class SeenSet {
     return scores.map((score) => score !== null);
   }
 
+  /** A part at a time: a day's keys can be due together after a pause, and Redis would serve nobody meanwhile. */
   async prune(): Promise<void> {
-    const before = `${this.store.clock.nowMs() - this.keepMs}`;
-    await this.store.persist((batch) => batch.command("zset", "ZREMRANGEBYSCORE", this.key, "-inf", before));
+    const { store, key } = this;
+    const dueMs = `${store.clock.nowMs() - this.keepMs}`;
+    for (let more = true; more;) {
+      const [, partEndMs] = await store.read((redis) =>
+        redis.zrangebyscore(key, "-inf", dueMs, "WITHSCORES", "LIMIT", PRUNED_AT_ONCE, 1),
+      );
+      const landed = await store.persist((batch) =>
+        batch.command("zset", "ZREMRANGEBYSCORE", key, "-inf", partEndMs ?? dueMs),
+      );
+      more = landed && partEndMs !== undefined;
+    }
   }
 }

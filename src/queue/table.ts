@@ -43,7 +43,8 @@ export class Table<T> {
 
   /**
    * For counts and marks that change often: shows at once, and only the last value is written, with
-   * the next commit. So it lands with a `persist` made in the same tick. Undefined deletes.
+   * the next commit. So it lands with the batch being filled, or else with or before the next `persist`.
+   * Undefined deletes.
    */
   setSoon(id: string, value: T | undefined): void {
     this.#apply(id, value);
