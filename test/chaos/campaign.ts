@@ -2,7 +2,7 @@ import { Caller } from "./caller.js";
 import { calm, settleServers } from "./calm.js";
 import { check } from "./check/index.js";
 import { FAULTS } from "./faults.js";
-import { work, type Desk } from "./operations.js";
+import { probe, work, type Desk } from "./operations.js";
 import { Random } from "./random.js";
 import { Reader } from "./reader.js";
 import { rage, type Storm } from "./storm.js";
@@ -82,8 +82,13 @@ async function runRound(
     // Only a new channel has no decision. Those that it replaces here are still checked at every calm.
     desk.channels.splice(8, 2, witness.addChannel(), witness.addChannel());
     desk.resends = [];
-    for (let index = 0; index < WORKERS_PER_SERVER; index++) {
-      actors.push(work(new Caller(world, witness, random.fork(`${witness.id} ${index}`)), desk, stop.signal));
+    for (const [index, worker] of (storm.alone
+      ? [work, probe]
+      : Array(WORKERS_PER_SERVER).fill(work)
+    ).entries()) {
+      actors.push(
+        worker(new Caller(world, witness, random.fork(`${witness.id} ${index}`)), desk, stop.signal),
+      );
     }
   }
   const broken = (error: Error) => world.history.report("broken", error.message);

@@ -143,6 +143,18 @@ const OPERATIONS: { name: string; weight: number; run: Run }[] = [
 
 const BOUNCED = /^(server-(down|connecting)|store-|no-|link-lost)/;
 
+/** Posts every few milliseconds, so that the end of an outage is timed closely. */
+export async function probe(caller: Caller, { channels }: Desk, stop: AbortSignal) {
+  const { random, world } = caller;
+  while (!stop.aborted) {
+    if (world.tally.recovering) {
+      const { code } = await caller.publish(caller.newWords(random.pick(channels)));
+      world.tally.operation("post", code);
+    }
+    await sleep(25);
+  }
+}
+
 /** One worker: random operations on one server, until told to stop. It eases off during an outage. */
 export async function work(caller: Caller, desk: Desk, stop: AbortSignal) {
   const { random, world } = caller;
