@@ -81,16 +81,16 @@ function judgeQueued(history: History, { attempts, requestId }: Words): Finding 
   );
 }
 
-/** When it had certainly taken its place in line. A post that is tried again takes a new one. */
-function acceptedBy({ attempts }: Words) {
-  const [first, ...repeats] = attempts.filter(sends);
-  return repeats.length === 0 && ["posted", "queued"].includes(first!.claim) ? first!.end : Infinity;
-}
+const callsBeforeItLeft = ({ attempts, deliveries }: Words) =>
+  attempts.filter((attempt) => sends(attempt) && attempt.start < deliveries[0]!.end);
+
+/** When it had certainly taken its place in line. Any repeat may have tried it again, in a new place. */
+const acceptedBy = (words: Words) => Math.max(...callsBeforeItLeft(words).map(settledAt));
 
 function checkOrder(history: History, posts: Words[]) {
   for (const early of posts) {
     const mine = early.deliveries[0]!;
-    const answeredInTime = acceptedBy(early) < Infinity && early.attempts.find(sends)!.claim === "posted";
+    const answeredInTime = callsBeforeItLeft(early).every(({ claim }) => claim === "posted");
     for (const other of posts) {
       const theirs = other.deliveries[0]!;
       const askedAt = Math.min(...other.attempts.filter(sends).map(({ start }) => start));
