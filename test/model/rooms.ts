@@ -37,7 +37,7 @@ export class Rooms {
   /** Restores what is stored. The server is down. */
   async boot() {
     const { clock, agentId } = this;
-    const trace = () => void this.#traces++;
+    const trace = () => this.#traces++;
     const { store } = (await this.redis.acquire(agentId, trace))!;
     const [mode, usage] = [await HostMode.restore(store), await Usage.restore(store)];
     const context = { agentId, store, jobs: jobsOn(clock), mode, usage, clock, trace };
