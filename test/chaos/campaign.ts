@@ -19,6 +19,8 @@ export interface Settings {
   alone?: boolean;
   /** Only faults whose kind matches. */
   only?: RegExp;
+  /** Goes on after a round that failed its check. */
+  keepGoing?: boolean;
 }
 
 const FAULTS_PER_ROUND = 50;
@@ -46,9 +48,9 @@ export async function runCampaign(settings: Settings, onRound: (world: World) =>
       const storm = { faults: share(faults), operations: share(operations), kinds, alone };
       await runRound(world, random.fork(round), desks, readers, storm);
       await calm(world, callers, readers);
-      const violations = check(world.history);
+      world.tally.violations.push(...check(world.history).map(({ kind }) => kind));
       onRound(world);
-      if (violations.length > 0 || round === rounds) return world;
+      if (round === rounds || (world.tally.violations.length > 0 && !settings.keepGoing)) return world;
       world.nextRound();
     }
   } finally {

@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
@@ -7,6 +7,7 @@ import { runCampaign, type Settings } from "./campaign.js";
 import { isCaught } from "./plant.js";
 import { PLANTS } from "./plants.js";
 import { failures, progress, summary } from "./report.js";
+import type { World } from "./world.js";
 
 function wholeFrom(least: number) {
   return (text: string) => {
@@ -26,6 +27,7 @@ const { plant, ...settings } = new Command("npm run chaos --")
   .option("--lease-ms <n>", "the gateways' leaseMs", wholeFrom(1000), 1000)
   .option("--only <pattern>", "only faults whose kind matches", (text) => new RegExp(text))
   .option("--alone", "one fault at a time, to time recoveries")
+  .option("--keep-going", "goes on after a round that failed")
   .addOption(
     new Option(
       "--plant <name>",
@@ -40,18 +42,20 @@ if (plant) {
   process.exit(names.filter((name) => !isCaught(name, settings)).length > 0 ? 1 : 0);
 }
 
-console.error(`Seed ${settings.seed}.`);
-const world = await runCampaign(settings, (sofar) => console.error(progress(sofar)));
-console.log(summary(settings, world));
-if (world.history.violations.length > 0) {
-  const logs = join(tmpdir(), `mcpl-chaos-${settings.seed}.log`);
+function tellRound(world: World) {
+  console.error(progress(world));
+  if (world.history.violations.length === 0) return;
+  const logs = join(mkdtempSync(join(tmpdir(), "mcpl-chaos-")), "gateways.log");
   const lines = world.replicas.flatMap(({ gateway }, index) =>
     gateway.output.map((line) => `${index} ${line}`),
   );
   writeFileSync(logs, lines.join("\n"));
-  console.log(`\n${failures(settings.seed, world.history)}`);
+  console.log(failures(settings.seed, world.history));
   console.log(
-    `Times count from ${new Date(performance.timeOrigin).toISOString()}. The round's logs are in ${logs}`,
+    `Times count from ${new Date(performance.timeOrigin).toISOString()}. The round's logs are in ${logs}\n`,
   );
   process.exitCode = 1;
 }
+
+console.error(`Seed ${settings.seed}.`);
+console.log(summary(settings, await runCampaign(settings, tellRound)));

@@ -22,9 +22,8 @@ export function progress({ tally }: World) {
 }
 
 /** Markdown, in the shape of the tables in docs/faults.md. */
-export function summary({ seed, replicas, leaseMs }: Settings, { tally, history }: World) {
-  const found = (...kinds: Violation["kind"][]) =>
-    count(history.violations.filter(({ kind }) => kinds.includes(kind)).length);
+export function summary({ seed, replicas, leaseMs }: Settings, { tally }: World) {
+  const found = (kind: Violation["kind"]) => count(tally.violations.filter((one) => one === kind).length);
   const totals = {
     "Replicas, seed, `leaseMs`": `${replicas}, ${seed}, ${leaseMs}`,
     Faults: count(sum(tally.faults.values())),

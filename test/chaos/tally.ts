@@ -1,4 +1,4 @@
-import { now } from "./history.js";
+import { now, type Violation } from "./history.js";
 
 const SUCCESSES = ["done", "already", "queued", "accepted", "ok"];
 
@@ -6,6 +6,7 @@ const SUCCESSES = ["done", "already", "queued", "accepted", "ok"];
 export class Tally {
   operations = 0;
   succeeded = 0;
+  readonly violations: Violation["kind"][] = [];
   /** By operation, then by code. */
   readonly outcomes = new Map<string, Map<string, number>>();
   /** By kind. */

@@ -94,7 +94,8 @@ function checkOrder(history: History, posts: Words[]) {
     for (const other of posts) {
       const theirs = other.deliveries[0]!;
       const askedAt = Math.min(...other.attempts.filter(sends).map(({ start }) => start));
-      const overtook = acceptedBy(early) < askedAt && theirs.postedAt < mine.postedAt;
+      // Arriving in order and one at a time, they appear in order, unless the server sits on one past its timeout.
+      const overtook = acceptedBy(early) < askedAt && theirs.end < mine.end;
       const crowded = answeredInTime && mine.end < theirs.end && theirs.end < mine.answeredAt;
       if (!overtook && !crowded) continue;
       const what = overtook ? "overtook" : "left without waiting for the receipt of";
