@@ -9,8 +9,11 @@ export type TuneOutEnd = (typeof TUNE_OUT_ENDS)[number];
 export const contentBlock = z.looseObject({ type: z.string() });
 export type ContentBlock = z.infer<typeof contentBlock>;
 
-export const textOf = (content: ContentBlock[]): string =>
-  content.flatMap(({ type, text }) => (type === "text" && typeof text === "string" ? text : [])).join("\n");
+export function textOf(content: ContentBlock[]): string {
+  const texts: string[] = [];
+  for (const { type, text } of content) if (type === "text" && typeof text === "string") texts.push(text);
+  return texts.join("\n");
+}
 
 const common = {
   id: z.string().describe("Opaque."),

@@ -1,5 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 /** 132 bits of SHA-256. */
-export const digest = (text: string): string =>
-  createHash("sha256").update(text).digest("base64url").slice(0, 22);
+export const digest = (text: string): string => hash("sha256", text, "base64url").slice(0, 22);

@@ -25,7 +25,7 @@ export type LookupFailure = Finding<
 
 /** Ids before labels, and channels that exist before removed ones. Never a fuzzy match. */
 export function matchesOf(name: string, servers: ServerChannels[]): Channel[] {
-  const byId = servers.flatMap((server) => server.catalogue.get(name) ?? []);
+  const byId = servers.map((server) => server.catalogue.get(name)).filter((channel) => channel !== undefined);
   const matches =
     byId.length > 0
       ? byId

@@ -20,7 +20,7 @@ export class Batch {
   /** `certain`: it is retried until it lands, so memory may run ahead of the store. */
   constructor(readonly certain: boolean) {}
 
-  /** A command that can't fail on a key of this type, with at most a few thousand arguments. */
+  /** A command that can't fail on a key of this type, with at most a few thousand arguments, free of NULs as JSON is. */
   command(type: KeyType, name: string, key: string, ...args: string[]): void {
     this.commands.push({ type, name, key, args });
     this.weight += COMMAND_WEIGHT;
@@ -41,27 +41,33 @@ const VARIADIC = new Set(["HSET", "HDEL", "ZADD", "ZREM"]);
 // Lua's unpack takes about 8,000 values.
 const MOST_MERGED_ARGS = 2000;
 
-/** The commit script's keys and arguments, with neighbouring writes to one key made one command. */
+/**
+ * The commit script's keys and arguments, with neighbouring writes to one key made one command. The words go
+ * as one argument, since ioredis spends more on each argument than the script does on splitting them.
+ */
 export function encodeBatches(batches: Batch[], firstKeyIndex: number): { keys: string[]; args: string[] } {
   const byKey = new Map<string, Command[]>();
   for (const batch of batches) {
     for (const command of batch.commands) {
-      let commands = byKey.get(command.key);
-      if (!commands) byKey.set(command.key, (commands = []));
-      const last = commands.at(-1);
-      if (last?.name === command.name && VARIADIC.has(last.name) && last.args.length < MOST_MERGED_ARGS) {
-        last.args.push(...command.args);
-      } else {
-        commands.push({ ...command, args: command.args.slice() });
-      }
+      const commands = byKey.get(command.key);
+      if (commands) commands.push(command);
+      else byKey.set(command.key, [command]);
     }
   }
-  const perKey = [...byKey.values()];
-  const args: string[] = perKey.map((commands) => commands[0]?.type ?? "");
-  perKey.forEach((commands, index) => {
-    const keyIndex = `${firstKeyIndex + index}`;
-    for (const command of commands)
-      args.push(command.name, keyIndex, `${command.args.length}`, ...command.args);
-  });
-  return { keys: [...byKey.keys()], args };
+  const words: (string | number)[] = [];
+  for (const commands of byKey.values()) words.push(commands[0]?.type ?? "");
+  let keyIndex = firstKeyIndex;
+  for (const commands of byKey.values()) {
+    let open = { name: "", countAt: 0, count: 0 };
+    for (const { name, args } of commands) {
+      if (name !== open.name || open.count >= MOST_MERGED_ARGS || !VARIADIC.has(name)) {
+        open = { name, countAt: words.push(name, keyIndex, 0) - 1, count: 0 };
+      }
+      for (const arg of args) words.push(arg);
+      words[open.countAt] = open.count += args.length;
+    }
+    keyIndex++;
+  }
+  const total = words.push("") - 1;
+  return { keys: [...byKey.keys()], args: [`${total}`, words.join("\0")] };
 }

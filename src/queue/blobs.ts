@@ -34,7 +34,7 @@ export class Blobs {
 
   /** Gives its id. */
   put(batch: Batch, { mimeType, base64 }: Blob): string {
-    const text = `${encodeURI(mimeType.replace(/[^ -~]/g, ""))} ${base64}`;
+    const text = `${encodeURI(mimeType.replace(/[^ -~]/g, ""))} ${base64.replaceAll("\0", "")}`;
     const id = `${createHash("sha256").update(text).digest("hex").slice(0, 40)}_${text.length}`;
     batch.command("hash", "HSET", this.key, id, text);
     this.touch(batch, id);

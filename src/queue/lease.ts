@@ -98,6 +98,8 @@ function readVerdict(result: ScriptResult): CommitResult {
       return { kind: "deposed", reason: "another process holds the lease" };
     case "half-applied":
       return { kind: "lost", reason: `Redis failed at ${String(detail)}` };
+    case "malformed":
+      return { kind: "deposed", reason: "a write held a NUL character" };
     default:
       return { kind: "deposed", reason: "the store has gone back to an earlier state" };
   }

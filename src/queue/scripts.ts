@@ -17,20 +17,28 @@ if last < commit - 1 then return {'rolled-back'} end
 `;
 
 /**
- * Applies a batch and renews the lease. KEYS[3..] are written; ARGV[5..] gives each one's type,
- * then the commands as: name, index in KEYS, argument count, arguments.
+ * Applies batches and renews the lease. KEYS[3..] are written. ARGV[6] holds ARGV[5] words, each ended by
+ * a NUL: each key's type, then the commands as name, index in KEYS, argument count, arguments.
  */
 const commit = `${FENCED}
 if last >= commit then return {'shut-out'} end
+local text, words, total, from = ARGV[6], {}, 0, 1
+local find, sub, length = string.find, string.sub, #text
+while from <= length do
+  local stop = find(text, '\\0', from, true)
+  total = total + 1
+  words[total], from = sub(text, from, stop - 1), stop + 1
+end
+if total ~= tonumber(ARGV[5]) then return {'malformed'} end
 for k = 3, #KEYS do
   local found = redis.call('TYPE', KEYS[k]).ok
-  if found ~= 'none' and found ~= ARGV[k + 2] then return {'wrong-type', KEYS[k]} end
+  if found ~= 'none' and found ~= words[k - 2] then return {'wrong-type', KEYS[k]} end
 end
 redis.call('HSET', KEYS[2], 'commit', ARGV[3], 'landed', ARGV[3], 'until', now + ARGV[4])
-local at = #KEYS + 3
-while at <= #ARGV do
-  local name, key, count = ARGV[at], KEYS[tonumber(ARGV[at + 1])], tonumber(ARGV[at + 2])
-  local reply = redis.pcall(name, key, unpack(ARGV, at + 3, at + 2 + count))
+local at = #KEYS - 1
+while at <= total do
+  local name, key, count = words[at], KEYS[tonumber(words[at + 1])], tonumber(words[at + 2])
+  local reply = redis.pcall(name, key, unpack(words, at + 3, at + 2 + count))
   if type(reply) == 'table' and reply.err then
     -- Earlier writes stay, so the holder's memory is no longer the truth: make it restore.
     redis.call('HSET', KEYS[2], 'holder', '', 'until', 0)

@@ -10,7 +10,7 @@ export type WriteSoon = (write: (batch: Batch) => void) => void;
  */
 export class Table<T> {
   readonly #unwritten = new Set<string>();
-  readonly #attempts = new Map<string, Set<symbol>>();
+  readonly #attempts = new Map<string, { inFlight: number; overtakings: number }>();
 
   constructor(
     private readonly key: string,
@@ -63,17 +63,18 @@ export class Table<T> {
   }
 
   #show(batch: Batch, id: string, value: T | undefined): void {
+    const earlier = this.#attempts.get(id);
     if (batch.certain) {
       // This write lands after any attempt in flight, which must not undo it in memory.
-      this.#attempts.get(id)?.clear();
+      if (earlier) earlier.overtakings++;
       return this.#apply(id, value);
     }
-    const attempts = this.#attempts.get(id) ?? new Set();
-    const attempt = Symbol();
-    this.#attempts.set(id, attempts.add(attempt));
+    const attempts = earlier ?? { inFlight: 0, overtakings: 0 };
+    const { overtakings } = attempts;
+    if (attempts.inFlight++ === 0) this.#attempts.set(id, attempts);
     batch.whenOver((landed) => {
-      if (attempts.delete(attempt) && landed) this.#apply(id, value);
-      if (attempts.size === 0 && this.#attempts.get(id) === attempts) this.#attempts.delete(id);
+      if (landed && attempts.overtakings === overtakings) this.#apply(id, value);
+      if (--attempts.inFlight === 0) this.#attempts.delete(id);
     });
   }
 

@@ -45,7 +45,8 @@ export class Usage {
   }
 
   #addTo(entry: string, what: keyof UsageTotals, amount: number): void {
-    const totals = { ...(this.table.get(entry) ?? NOTHING) };
+    // In place, since only `setSoon` writes here and `totals()` hands out copies.
+    const totals = this.table.get(entry) ?? { ...NOTHING };
     totals[what] += amount;
     this.table.setSoon(entry, totals);
   }

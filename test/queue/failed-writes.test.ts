@@ -1,6 +1,6 @@
 import { afterEach, describe, expect, test } from "vitest";
 import { asked, channelTools, DONE, refused } from "../lifecycle/channel-tools.js";
-import { sharedRig } from "../rig/index.js";
+import { sharedRig, startRig } from "../rig/index.js";
 
 const { gateway, server, redis } = await sharedRig({ redis: true, config: { catchUp: 0 } });
 const { open, close, decline, list, reaches } = channelTools(gateway);
@@ -129,4 +129,19 @@ test("a recorded decision that the store's failure holds up is not reported as u
   expect(await closing).toMatchObject({ effect: "recorded", next: "wait" });
   await redis.allowWrites();
   await reaches("held-up", { observed: "closed" });
+});
+
+test("a NUL in anything that a server or an agent sends is stored as text", async () => {
+  const channelId = "a\0HDEL\0b";
+  const { gateway, server } = await startRig({ channels: [channelId] });
+  const picture = { type: "image", mimeType: "image/\0png", data: `${"A".repeat(400_000)}\0DEL` };
+  await gateway.call("channel_open", { channelId });
+  await server.incoming(channelId, "x\0y", { messageId: "m\0" });
+  await server.incoming(channelId, "", { content: [picture] });
+  await gateway.call("channel_publish", { channelId, content: "p\0q", requestId: "k\0" });
+  await gateway.restart();
+  expect((await gateway.heard())[0]).toBe("x\0y");
+  expect(await gateway.events()).toHaveLength(2);
+  expect((await gateway.get("/v1/posts/k%00")).body.state).toBe("posted");
+  expect(gateway.traces("lease:lost")).toEqual([]);
 });

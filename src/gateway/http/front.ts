@@ -23,7 +23,7 @@ function serverFor(app: Express): Server {
   app.request = Object.setPrototypeOf(Request.prototype, app.request) as Express["request"];
   app.response = Object.setPrototypeOf(Response.prototype, app.response) as Express["response"];
   const classes = { IncomingMessage: Request, ServerResponse: Response as typeof ServerResponse };
-  return createServer({ ...classes, keepAliveTimeout: KEEP_ALIVE_MS }, app);
+  return createServer({ ...classes, keepAliveTimeout: KEEP_ALIVE_MS });
 }
 
 const urlOf = (host: string, port: number) => `http://${isIPv6(host) ? `[${host}]` : host}:${port}`;
@@ -46,7 +46,10 @@ export class HttpFront {
     };
     const app = express().disable("x-powered-by").disable("etag");
     this.#server = serverFor(app);
-    mountRoutes(app, site, () => this.#gateway);
+    this.#server.on(
+      "request",
+      mountRoutes(app, site, () => this.#gateway),
+    );
   }
 
   async listen(): Promise<{ url: string; advertisedUrl: string }> {

@@ -11,18 +11,44 @@ import { runRoute } from "./exchange.js";
 import { authenticate, checkSite, wrongToken, type Site } from "./guard.js";
 import { Problem, sendProblem, storeProblem } from "./problem.js";
 
-/** Puts each route of the table behind the checks that its group asks for. */
-export function mountRoutes(app: Express, site: Site, current: () => Gateway | undefined): void {
+const PARAMETER = /\{(\w+)\}/g;
+
+type Handler = (request: Request, response: Response) => Promise<void>;
+
+/**
+ * Puts each route of the table behind the checks that its group asks for. Gives the server's listener, which
+ * looks the busiest paths up in a map first: Express's router costs a tenth of a tool call.
+ */
+export function mountRoutes(app: Express, site: Site, current: () => Gateway | undefined) {
+  const exact = new Map<string, { handler: Handler; method: string; params: Record<string, string> }>();
   const mount = <Subject>(
     routes: Route<Subject>[],
     serve: (route: Route<Subject>, request: Request, response: Response) => Promise<void>,
   ) => {
     for (const route of routes) {
-      app[route.method](route.path.replace(/\{(\w+)\}/g, ":$1"), (request, response) => {
-        checkSite(request, site);
-        return serve(route, request, response);
-      });
+      const handler: Handler = async (request, response) => {
+        try {
+          checkSite(request, site);
+          await serve(route, request, response);
+        } catch (error) {
+          fail(error, request, response);
+        }
+      };
+      app[route.method](route.path.replace(PARAMETER, ":$1"), handler);
+      for (const params of route.usualParams ?? []) {
+        const path = route.path.replace(PARAMETER, (_, name: string) => params[name] ?? "");
+        exact.set(path, { handler, method: route.method.toUpperCase(), params });
+      }
     }
+  };
+
+  const fail = (error: unknown, request: Request, response: Response) => {
+    const problem = problemOf(error);
+    if (problem.status === 500 || error instanceof UnreadableState) {
+      current()?.trace({ type: "http:failed", path: request.path, error: messageOf(error) });
+    }
+    if (response.headersSent) response.destroy();
+    else sendProblem(response, problem);
   };
 
   const admit = (request: Request, response: Response) => {
@@ -65,14 +91,16 @@ export function mountRoutes(app: Express, site: Site, current: () => Gateway | u
       `There is no route ${request.method} ${named(request.path)}. See /openapi.json.`,
     );
   });
-  app.use((error: unknown, request: Request, response: Response, _next: NextFunction) => {
-    const problem = problemOf(error);
-    if (problem.status === 500 || error instanceof UnreadableState) {
-      current()?.trace({ type: "http:failed", path: request.path, error: messageOf(error) });
-    }
-    if (response.headersSent) response.destroy();
-    else sendProblem(response, problem);
-  });
+  app.use((error: unknown, request: Request, response: Response, _next: NextFunction) =>
+    fail(error, request, response),
+  );
+
+  return (request: Request, response: Response): void => {
+    const found = exact.get(request.url);
+    if (found?.method !== request.method) return void app(request, response);
+    request.params = found.params;
+    void found.handler(request, response);
+  };
 }
 
 function agentNamedIn({ params: { agentId, serverId } }: Request, { holdings }: Gateway): string {

@@ -19,6 +19,8 @@ export interface Route<Subject, Query extends z.ZodType = z.ZodType, Body extend
   /** With `{name}` for each parameter. */
   path: string;
   summary: string;
+  /** Marks a busy route, by the values that its parameters usually have. */
+  usualParams?: Record<string, string>[];
   /** Its values are strings: coerce. A mismatch is a 400. */
   query?: Query;
   /** A mismatch is a 400. A missing body is `{}`, and top-level nulls are dropped. */

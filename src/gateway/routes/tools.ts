@@ -7,7 +7,7 @@ import { Problem } from "../http/problem.js";
 import { serveMcp } from "../mcp/endpoint.js";
 import { httpCall } from "../tools/http-call.js";
 import { runTool, UnknownTool } from "../tools/run.js";
-import { INSTRUCTIONS, listTools } from "../tools/table.js";
+import { INSTRUCTIONS, listTools, TOOLS } from "../tools/table.js";
 import { agentRoute } from "./route.js";
 
 const query = z.object({ audience: z.enum(AUDIENCES).default("agent") });
@@ -41,6 +41,7 @@ export const TOOL_ROUTES = [
   agentRoute({
     method: "post",
     path: "/mcp",
+    usualParams: [{}],
     summary: "The tools over MCP Streamable HTTP.",
     query,
     answer: "application/json",
@@ -49,6 +50,7 @@ export const TOOL_ROUTES = [
   agentRoute({
     method: "post",
     path: "/v1/tools/{name}",
+    usualParams: TOOLS.map(({ name }) => ({ name })),
     summary: "Call a tool. The body is its arguments.",
     query,
     answer: outcomeSchema,
