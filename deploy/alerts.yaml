@@ -74,6 +74,7 @@ groups:
       - alert: McplPostsWaiting
         expr: |
           max by (job, agent) (mcpl_outbox_depth_posts) > 0
+            and min by (job, agent) (mcpl_server_reach{reach="up"}) == 0
             unless on (job, agent) mcpl_agent_quiesced == 1
         for: 10m
         labels: { severity: warning }

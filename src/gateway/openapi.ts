@@ -28,7 +28,7 @@ const GROUPS: Record<Group, { tag: string; tokens: string[] }> = {
 };
 
 const pascalCase = (text: string) =>
-  text.replace(/(?:^|[^a-z0-9]+)([a-z0-9]?)/gi, (_, first: string) => first.toUpperCase());
+  text.replace(/(?:[^a-z0-9]+|^)([a-z0-9]?)/gi, (_, first: string) => first.toUpperCase());
 
 const NAMED = new Map<z.core.$ZodType, string>([
   [outcomeSchema, "Outcome"],
@@ -48,7 +48,7 @@ const HEADERS = [
   {
     name: "Idempotency-Key",
     description: "Another spelling of requestId.",
-    on: ["postSpeech", "postToolsChannelPublish"],
+    on: ["postSpeech", "postToolsChannelPublish", "postToolsSpeakInChannel"],
   },
   { name: "Last-Event-ID", description: "The stream starts after this event.", on: ["getEvents"] },
 ];

@@ -63,7 +63,7 @@ function agentMetrics({ holdings, agents }: Gateway) {
     ),
     gauge(
       "mcpl_outbox_depth_posts",
-      "Posts that wait for their server.",
+      "Posts that are waiting or being sent.",
       held(({ speech }) => speech.outboxDepth),
     ),
   ];

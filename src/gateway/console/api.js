@@ -22,6 +22,7 @@ export async function send(url, init) {
   } catch {
     signOut("That token has characters that no token has.");
   }
+  if (!state.token) throw new Error("Signed out.");
   const response = await fetch(url, { ...init, headers, cache: "no-store" }).catch(() => {
     throw new Error("The gateway didn't answer.");
   });

@@ -96,7 +96,11 @@ function agentHeading({ id, holder, quiesced, refusal, inboxLag = 0, outboxDepth
     {},
     name,
     quiesced && pill("busy", "quiesced"),
-    h("small", {}, `${counted(inboxLag, "event")} unacknowledged · ${counted(outboxDepth, "post")} waiting`),
+    h(
+      "small",
+      {},
+      `${counted(inboxLag, "event")} unacknowledged · ${counted(outboxDepth, "post")} in the outbox`,
+    ),
     holder !== "here" && h("small", {}, `on ${holder}`),
     orderButton(verb, id, { method: "POST", url: `admin/${verb.toLowerCase()}`, body: { agent: id } }),
   );
