@@ -9,10 +9,8 @@ for await (const event of gateway.events()) {
     continue;
   }
   // Kept to one line, since a line that starts with ">>" would send the rest to another channel.
-  const heard = event.content
-    .map((block) => block.text ?? "")
-    .join(" ")
-    .replace(/\s+/g, " ");
+  const texts = event.content.map(({ text }) => text).filter((text) => typeof text === "string");
+  const heard = texts.join(" ").replace(/\s+/g, " ");
   const outcome = await gateway.speak({
     text: `You said: ${heard}`,
     replyTo: event.id,
