@@ -155,6 +155,32 @@ export function waitingPosts(count = 10_000) {
   });
 }
 
+export function expiringPosts(count = 10_000) {
+  return watched(backend({ CHANNELS: 1000 }), async (subject) => {
+    const { gateway, step } = subject;
+    const call = restCaller(gateway);
+    const dueMs = performance.now() + 2000 + count / 2;
+    await send(gateway.admin, "/admin/quiesce", { agent: "ada" });
+    await inLanes(count, 64, (n) => {
+      const terms = { whenDown: "queue", expiresInSeconds: Math.max(1000, dueMs - performance.now()) / 1000 };
+      return dataOf(
+        call("channel_publish", { channelId: `c${n % 1000}`, content: "Late", ...terms }),
+        "queued",
+      );
+    });
+    await sleep(dueMs - performance.now() - 50);
+    await step("10,000 waiting posts expire together, into drafts", async () => {
+      await until(
+        "the expiry",
+        async () => (await ask(gateway, "/v1/posts?state=queued&limit=1")).posts.length === 0,
+      );
+      assert.equal((await dataOf(call("drafts", { action: "list" }))).total, count);
+      // A write of its own is answered only once theirs have landed.
+      await dataOf(call("wake_rules", { rules: [] }));
+    });
+  });
+}
+
 export function stoppedReaders(count = 100_000) {
   return watched(backend({ CHANNELS: 1, OPEN: 1 }), async (subject) => {
     const { gateway, step } = subject;
@@ -178,6 +204,7 @@ export async function largeInputs() {
     fullInbox,
     largeFrames,
     waitingPosts,
+    expiringPosts,
     stoppedReaders,
   ])
     rows.push(...(await scenario()));

@@ -1,17 +1,22 @@
-/** Values by a key that several may share. */
-export class MultiMap<T> {
-  readonly #values = new Map<string, Set<T>>();
+/** Values by a key that several may share. Most keys have one, which is kept without the cost of a set. */
+export class MultiMap<T extends object> {
+  readonly #values = new Map<string, T | Set<T>>();
 
   get(key: string): T[] {
-    return [...(this.#values.get(key) ?? [])];
+    const held = this.#values.get(key);
+    if (held instanceof Set) return [...held];
+    return held ? [held] : [];
   }
 
   add(key: string, value: T): void {
-    this.#values.set(key, (this.#values.get(key) ?? new Set<T>()).add(value));
+    const held = this.#values.get(key);
+    if (held instanceof Set) held.add(value);
+    else this.#values.set(key, held ? new Set([held, value]) : value);
   }
 
   delete(key: string, value: T): void {
-    const values = this.#values.get(key);
-    if (values?.delete(value) && values.size === 0) this.#values.delete(key);
+    const held = this.#values.get(key);
+    if (held instanceof Set ? held.delete(value) && held.size === 0 : held === value)
+      this.#values.delete(key);
   }
 }

@@ -87,6 +87,7 @@ export class Inbox {
   /** Stores what is held, or hands it over if deposed, and ends. Waits for the store: the caller bounds it. */
   async stop(): Promise<void> {
     for (const stop of this.#stopChores) stop();
+    for (const { server } of this.parts.servers.values()) await server.inbound.pending;
     await this.parts.intake.drained();
   }
 

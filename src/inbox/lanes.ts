@@ -51,13 +51,16 @@ export class Lanes {
     from.server.link.handle("push/event", {
       capability: "pushEvents",
       namesFeatureSet: true,
-      handle: (params, inbound) => this.#push(from, params, inbound),
+      handle: async (params, inbound) => {
+        const [verdict] = await from.server.inbound.map([params], (sent) => this.#push(from, sent, inbound));
+        return verdict;
+      },
     });
   }
 
   async #incoming(from: ServerInbox, { messages }: JsonObject, { connection, bytes }: Inbound) {
     if (!Array.isArray(messages)) throw this.#invalid(from, new Malformed("messages", "must be an array"));
-    const results = messages.map(async (sent: unknown) => {
+    const results = await from.server.inbound.map(messages, async (sent: unknown) => {
       const message = isObject(sent) ? sent : {};
       const verdict = await this.#message(from, message, connection, Math.ceil(bytes / messages.length));
       return { messageId: message.messageId, ...verdict };

@@ -1,9 +1,10 @@
 import { isObject } from "../contract/json.js";
 import { LIMITS } from "../contract/limits.js";
+import { MultiMap } from "../contract/multi-map.js";
+import { mapInSlices } from "../contract/sliced-line.js";
 import type { Table } from "../queue/table.js";
 import { Channel } from "./channel.js";
 import type { CatalogueEntry, Descriptor } from "./descriptor.js";
-import { MultiMap } from "../contract/multi-map.js";
 import { nameStem } from "./names.js";
 import type { ServerChannels } from "./server-channels.js";
 
@@ -23,13 +24,18 @@ export class Catalogue {
   /** Oldest first. */
   readonly #removed = new Set<Channel>();
   #present = 0;
+  /** By id as of the last listing, then the newer ones: sorting that again takes linear time. */
+  #nearlySorted: Channel[] = [];
   #shown?: Channel[];
 
   constructor(
     private readonly server: ServerChannels,
     private readonly table: Table<CatalogueEntry>,
-  ) {
-    for (const [, entry] of table.entries()) this.#add(entry);
+  ) {}
+
+  /** Takes in what is stored. Call it once, before anything else. */
+  async restore(): Promise<void> {
+    await mapInSlices(this.table.entries(), ([, entry]) => this.#add(entry));
   }
 
   get room(): number {
@@ -56,9 +62,9 @@ export class Catalogue {
 
   /** What the agent is shown, sorted by id. A removed channel stays only while it has a decision. */
   shown(): Channel[] {
-    return (this.#shown ??= this.#allowed([...this.#byId.values()])
-      .filter((channel) => !channel.entry.removed || channel.decision)
-      .sort((a, b) => (a.id < b.id ? -1 : 1)));
+    return (this.#shown ??= this.#allowed(this.#nearlySorted.sort((a, b) => (a.id < b.id ? -1 : 1))).filter(
+      (channel) => !channel.entry.removed || channel.decision,
+    ));
   }
 
   forgetShown(): void {
@@ -88,6 +94,7 @@ export class Catalogue {
   #add(entry: CatalogueEntry): Channel {
     const channel = new Channel(this.server, entry);
     this.#byId.set(channel.id, channel);
+    this.#nearlySorted.push(channel);
     this.#index(channel, "add");
     return channel;
   }
@@ -104,13 +111,14 @@ export class Catalogue {
   #forgetOldRemovals(): void {
     if (this.#removed.size <= MOST_REMOVED_KEPT) return;
     for (const channel of this.#removed) {
-      if (this.#removed.size <= MOST_REMOVED_KEPT / 2) return;
+      if (this.#removed.size <= MOST_REMOVED_KEPT / 2) break;
       this.#removed.delete(channel);
       if (channel.decision) continue;
       this.#index(channel, "delete");
       this.#byId.delete(channel.id);
       this.table.setSoon(channel.id, undefined);
     }
+    this.#nearlySorted = this.#nearlySorted.filter(({ id }) => this.#byId.has(id));
   }
 
   #allowed(channels: Channel[]): Channel[] {

@@ -6,6 +6,7 @@ import type { ServerChannels } from "./server-channels.js";
 
 /** One channel of one server: a live view of its catalogue entry, its decision and what was observed. */
 export class Channel {
+  readonly id: string;
   /** An open of ours may have reached it, and no close has been confirmed since. */
   askedToOpen = false;
   /** How often its server removed it, so that a request can tell whether that happened under it. */
@@ -14,10 +15,8 @@ export class Channel {
   constructor(
     readonly server: ServerChannels,
     public entry: CatalogueEntry,
-  ) {}
-
-  get id(): string {
-    return this.entry.descriptor.id;
+  ) {
+    this.id = entry.descriptor.id;
   }
 
   get serverId(): string {

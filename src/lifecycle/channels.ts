@@ -24,6 +24,12 @@ interface ChannelEvents {
   registered: [server: ServerChannels];
 }
 
+/** Waits briefly for a first registration, and to the end for one that is being taken in. */
+async function registrationsOf(servers: ServerChannels[]): Promise<void> {
+  await Promise.all(servers.flatMap((server) => server.session?.firstRegistration ?? []));
+  await Promise.all(servers.flatMap((server) => server.inbound.pending ?? []));
+}
+
 /** All of one agent's channels. */
 export class Channels extends EventEmitter<ChannelEvents> {
   catchUp?: CatchUp;
@@ -64,9 +70,11 @@ export class Channels extends EventEmitter<ChannelEvents> {
   /** By the agent's name for it. Just after a server connects, waits briefly for its registration. */
   async find(name: ChannelName): Promise<Channel | LookupFailure> {
     const searched = this.#searched(name.serverId);
+    // In half a registration, a label that two channels share would look like one's own.
+    for (const { inbound } of searched) if (inbound.pending) await inbound.pending;
     let matches = matchesOf(name.channelId, searched);
     if (matches.length === 0) {
-      await Promise.all(searched.flatMap((server) => server.session?.firstRegistration ?? []));
+      await registrationsOf(searched);
       matches = matchesOf(name.channelId, searched);
     }
     if (matches.length > 1) return ambiguous(name.channelId, matches);
@@ -77,7 +85,7 @@ export class Channels extends EventEmitter<ChannelEvents> {
     const servers = this.#searched(query.serverId);
     if (query.serverId !== undefined && servers.length === 0)
       return noSuchServer(query.serverId, this.#searched());
-    await Promise.all(servers.flatMap((server) => server.session?.firstRegistration ?? []));
+    await registrationsOf(servers);
     return listChannels(servers, query, missedIn);
   }
 

@@ -10,6 +10,7 @@ import type { Session } from "./session.js";
 const ASK_FOR_LIST_AFTER_MS = 1000;
 // Servers give up on their channels if the answer is late, so an outage mustn't hold it for long.
 const STORE_WAIT_MS = 5000;
+const OVER_THE_LIMIT = `over the limit of ${LIMITS.channelsPerServer} channels per server`;
 
 interface Announcement {
   /** A registration reasserts every decision; a change leaves what we observed. */
@@ -58,7 +59,7 @@ export function takeRegistrations(server: ServerChannels): void {
     link.handle(method, {
       capability,
       handle: (params, { connection }) => accept(server, connection, read(params)),
-      answerEarly: (params) => ({ results: judge(server, offeredIn(read(params))).results }),
+      answerEarly: (params) => ({ results: foretell(server, offeredIn(read(params))) }),
     });
   }
   link.handle("channels/list", {
@@ -84,47 +85,44 @@ async function askForList(server: ServerChannels, connection: Connection): Promi
   if (Array.isArray(offered)) await accept(server, connection, { afresh: false, offered, removed: [] });
 }
 
-function judge(server: ServerChannels, offered: unknown[]): { accepted: Descriptor[]; results: Verdict[] } {
-  const accepted: Descriptor[] = [];
+/** The descriptor, or why it is refused. `takeRoom` is asked only for a channel that would be one more. */
+function judge(server: ServerChannels, candidate: unknown, takeRoom: () => boolean): Descriptor | string {
+  const { data: descriptor } = descriptorSchema.safeParse(candidate);
+  if (!descriptor) return "a descriptor needs an id of 1 to 4096 characters";
+  if (!server.allows(descriptor.id)) return "this host doesn't allow the channel";
+  const known = server.catalogue.known(descriptor.id);
+  return (known && !known.entry.removed) || takeRoom() ? descriptor : OVER_THE_LIMIT;
+}
+
+function verdictOn(candidate: unknown, judged: Descriptor | string): Verdict {
+  const id = idOf(candidate);
+  return typeof judged === "string" ? { id, accepted: false, reason: judged } : { id, accepted: true };
+}
+
+/** The verdicts that accepting would give, with nothing changed. */
+function foretell(server: ServerChannels, offered: unknown[]): Verdict[] {
   let { room } = server.catalogue;
-  const results = offered.map((candidate): Verdict => {
-    const id = idOf(candidate);
-    const { data: descriptor } = descriptorSchema.safeParse(candidate);
-    if (!descriptor)
-      return { id, accepted: false, reason: "a descriptor needs an id of 1 to 4096 characters" };
-    if (!server.allows(descriptor.id))
-      return { id, accepted: false, reason: "this host doesn't allow the channel" };
-    const known = server.catalogue.known(descriptor.id);
-    if ((!known || known.entry.removed) && room-- <= 0) {
-      return {
-        id,
-        accepted: false,
-        reason: `over the limit of ${LIMITS.channelsPerServer} channels per server`,
-      };
-    }
-    accepted.push(descriptor);
-    return { id, accepted: true };
-  });
-  return { accepted, results };
+  const takeRoom = () => room-- > 0;
+  return offered.map((candidate) => verdictOn(candidate, judge(server, candidate, takeRoom)));
 }
 
 async function accept(server: ServerChannels, connection: Connection, announcement: Announcement) {
-  const { context, catalogue, link } = server;
+  const { context, catalogue, link, inbound } = server;
   const session = server.session?.connection === connection ? server.session : undefined;
-  let removed = 0;
-  for (const id of announcement.removed) {
+  const updatedIds = new Set(announcement.updated?.map(idOf));
+  const tally = { accepted: 0, refused: 0, removed: 0 };
+
+  const remove = (id: unknown) => {
     const channel = typeof id === "string" ? catalogue.known(id) : undefined;
-    if (!channel) continue;
-    removed++;
+    if (!channel) return;
+    tally.removed++;
     catalogue.put({ descriptor: channel.descriptor, removed: true });
     channel.removals++;
     session?.listed.delete(channel);
     session?.observed.delete(channel);
     server.review(channel);
-  }
-  const { accepted, results } = judge(server, offeredIn(announcement));
-  const updatedIds = new Set(announcement.updated?.map(idOf));
-  for (const descriptor of accepted) {
+  };
+  const list = (descriptor: Descriptor) => {
     // Some servers forget a subscription once we have accepted it, so only an update takes it back.
     const subscribed = catalogue.known(descriptor.id)?.descriptor.initiallyOpen;
     const withdrawn = updatedIds.has(descriptor.id) && descriptor.initiallyOpen === false;
@@ -134,21 +132,28 @@ async function accept(server: ServerChannels, connection: Connection, announceme
     session?.substituted.delete(channel);
     if (announcement.afresh) session?.observed.delete(channel);
     server.review(channel);
-  }
+  };
+  const take = (candidate: unknown) => {
+    const judged = judge(server, candidate, () => catalogue.room > 0);
+    const verdict = verdictOn(candidate, judged);
+    if (typeof judged !== "string") list(judged);
+    else if (typeof verdict.id === "string") session?.noteRefused(verdict.id);
+    tally[verdict.accepted ? "accepted" : "refused"]++;
+    return verdict;
+  };
+
   if (announcement.afresh) session?.substituted.clear();
-  for (const { id, accepted } of results) if (!accepted && typeof id === "string") session?.noteRefused(id);
-  const refused = results.length - accepted.length;
-  context.trace({
-    type: "channels:registered",
-    serverId: link.id,
-    accepted: accepted.length,
-    refused,
-    removed,
+  const applied = Promise.all([
+    inbound.map(announcement.removed, remove),
+    inbound.map(offeredIn(announcement), take),
+  ]);
+  const stored = applied.then(async ([, results]) => {
+    context.trace({ type: "channels:registered", serverId: link.id, ...tally });
+    await within(context.clock, STORE_WAIT_MS, context.store.flush());
+    return { results };
   });
-  const stored = within(context.clock, STORE_WAIT_MS, context.store.flush());
   if (session) reconcileAfterAnswer(server, session, stored);
-  await stored;
-  return { results };
+  return stored;
 }
 
 /** Servers count a channel only once it is accepted, so no open may overtake the answer. */

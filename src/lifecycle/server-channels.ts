@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { globMatcher } from "../contract/globs.js";
 import { KeyedLock } from "../contract/keyed-lock.js";
+import { SlicedLine } from "../contract/sliced-line.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { Job } from "../queue/jobs.js";
 import { serverKey } from "../queue/keys.js";
@@ -31,6 +32,8 @@ export class ServerChannels {
   /** Per channel: decisions are recorded one at a time, and one request is in flight. */
   readonly recordings = new KeyedLock();
   readonly requests = new KeyedLock();
+  /** What the server announces and delivers passes through here, so a message never overtakes its channel. */
+  readonly inbound = new SlicedLine();
   session?: Session;
   allows: (channelId: string) => boolean;
   opens: (channelId: string) => boolean;
@@ -54,7 +57,9 @@ export class ServerChannels {
         "which channels open by default",
       ),
     };
-    return new ServerChannels(context, link, listener, tables, reconcileJob);
+    const server = new ServerChannels(context, link, listener, tables, reconcileJob);
+    await server.catalogue.restore();
+    return server;
   }
 
   private constructor(

@@ -8,6 +8,11 @@ import { Session } from "./session.js";
 import type { ServerSettings } from "./settings.js";
 import { StderrTail } from "./stderr-tail.js";
 
+let lastTurn: Promise<unknown> = Promise.resolve();
+
+/** Starting a child blocks for milliseconds, so links that dial together each get a turn of the event loop. */
+const turnToDial = () => (lastTurn = lastTurn.then(() => new Promise(setImmediate)));
+
 /** Nothing starts until `connect()`. */
 export function createLink(settings: ServerSettings, ports: LinkPorts): ManagedLink {
   return new ServerLink(settings, ports);
@@ -100,7 +105,7 @@ class ServerLink implements ManagedLink {
   private dial(asked: boolean): void {
     const phase: Phase = { state: "dialing", asked };
     this.leave(phase);
-    void this.ended.then(() => this.phase === phase && this.open());
+    void this.ended.then(turnToDial).then(() => this.phase === phase && this.open());
   }
 
   private open(): void {

@@ -2,7 +2,7 @@ import { isObject, nestsTooDeep, type JsonObject } from "../../contract/json.js"
 import { LIMITS } from "../../contract/limits.js";
 import type { Answer } from "../link.js";
 import { RPC } from "../rpc-error.js";
-import { Outline } from "../transport/outline.js";
+import { outlineIfUnsafe, SAFE_TO_PARSE_BYTES } from "../transport/outline.js";
 
 export type RequestId = string | number;
 
@@ -27,16 +27,11 @@ export interface Dropped {
   envelope: Envelope | undefined;
 }
 
-/** Parsing megabytes of brackets takes gigabytes, so a larger frame's depth is measured first. */
-const SAFE_TO_PARSE_BYTES = 1024 * 1024;
-
 /** Undefined for anything that isn't JSON-RPC, such as a log line. Never throws. */
 export function readFrame(data: Buffer): Envelope | Dropped | undefined {
   const bytes = data.length;
-  if (bytes > SAFE_TO_PARSE_BYTES) {
-    const outline = new Outline().add(data);
-    if (outline.deepest > LIMITS.jsonDepth) return readOutline(outline.text, "too-deep", bytes);
-  }
+  const outline = outlineIfUnsafe(data);
+  if (outline !== undefined) return readOutline(outline, "too-deep", bytes);
   const message = parseMessage(data.toString());
   if (!message) return undefined;
   const envelope = envelopeOf(message, bytes);

@@ -1,5 +1,19 @@
+import { LIMITS } from "../../contract/limits.js";
+
 const [QUOTE, BACKSLASH, OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET, CLOSE_BRACKET] = Buffer.from('"\\{}[]');
 const KEPT_BYTES = 4096;
+/** Past this length, searching for a string's end beats reading it. */
+const LONG_STRING_BYTES = 64;
+
+/** Parsing megabytes of brackets takes gigabytes, so the depth of a larger text is measured first. */
+export const SAFE_TO_PARSE_BYTES = 1024 * 1024;
+
+/** The outline of JSON that is both large and nested past the limit. */
+export function outlineIfUnsafe(json: Buffer): string | undefined {
+  if (json.length <= SAFE_TO_PARSE_BYTES) return undefined;
+  const outline = new Outline().add(json);
+  return outline.deepest > LIMITS.jsonDepth ? outline.text : undefined;
+}
 
 /**
  * Reads a frame that is unsafe to parse, in constant memory. What remains is its top level with
@@ -15,12 +29,23 @@ export class Outline {
 
   add(chunk: Buffer): this {
     let { depth, inString, escaped } = this;
+    let skipFrom = LONG_STRING_BYTES;
     for (let i = 0; i < chunk.length; i++) {
+      if (inString && i > skipFrom && !escaped && (depth > 1 || this.kept.length >= KEPT_BYTES)) {
+        const quote = chunk.indexOf(QUOTE!, i);
+        skipFrom = quote === -1 ? chunk.length - 1 : quote;
+        // The backslashes just before it decide whether it ends the string.
+        let next = skipFrom;
+        while (next > i && chunk[next - 1] === BACKSLASH) next--;
+        i = next;
+      }
       const byte = chunk[i]!;
       const before = depth;
       if (escaped) escaped = false;
-      else if (byte === QUOTE) inString = !inString;
-      else if (inString) escaped = byte === BACKSLASH;
+      else if (byte === QUOTE) {
+        inString = !inString;
+        skipFrom = i + LONG_STRING_BYTES;
+      } else if (inString) escaped = byte === BACKSLASH;
       else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) this.deepest = Math.max(this.deepest, ++depth);
       else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) depth--;
       if ((before <= 1 || depth <= 1) && this.kept.length < KEPT_BYTES) this.kept.push(byte);

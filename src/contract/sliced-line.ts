@@ -1,0 +1,26 @@
+import { KeyedLock } from "./keyed-lock.js";
+
+const SLICE = 500;
+
+/** Lets the event loop turn between slices, so that a long list keeps nobody else waiting. */
+export async function mapInSlices<T, R>(items: Iterable<T>, each: (item: T) => R): Promise<R[]> {
+  const results: R[] = [];
+  for (const item of items) if (results.push(each(item)) % SLICE === 0) await new Promise(setImmediate);
+  return results;
+}
+
+/** Work that keeps its order although long lists go in slices. A short one with nothing ahead is done at once. */
+export class SlicedLine {
+  readonly #lock = new KeyedLock();
+
+  /** Ends with the work asked for so far; undefined when there is none. */
+  get pending(): Promise<void> | undefined {
+    return this.#lock.pending("");
+  }
+
+  map<T, R>(items: T[], each: (item: T) => R): R[] | Promise<R[]> {
+    return items.length <= SLICE && !this.pending
+      ? items.map((item) => each(item))
+      : this.#lock.run("", () => mapInSlices(items, each));
+  }
+}
