@@ -1,4 +1,4 @@
-import type { Redis } from "ioredis";
+import { ReplyError, type Redis } from "ioredis";
 
 export interface RedisFacts {
   version: string;
@@ -21,8 +21,17 @@ export function onlineReplicas(info: Map<string, string>): number {
   ).length;
 }
 
+/** Managed services often disable CONFIG. */
+function unlessRefused(error: unknown): undefined {
+  if (!(error instanceof ReplyError)) throw error;
+  return undefined;
+}
+
+/** Throws where it can't tell for now, so that a passing state is never taken for a setting. */
 export async function readRedisFacts(redis: Redis): Promise<RedisFacts> {
   const info = await readInfo(redis);
+  // While it reads its log, Redis says that it keeps none.
+  if (info.get("loading") === "1") throw new Error("Redis is still loading its data");
   const setting = async (name: string) => ((await redis.config("GET", name)) as string[])[1];
   const syncs = async () =>
     (await setting("appendfsync")) === "always" && (await setting("no-appendfsync-on-rewrite")) !== "yes";
@@ -30,8 +39,7 @@ export async function readRedisFacts(redis: Redis): Promise<RedisFacts> {
     version: info.get("redis_version") ?? "0",
     cluster: info.get("cluster_enabled") === "1",
     evictionPolicy: info.get("maxmemory_policy") ?? "noeviction",
-    // Managed services often disable CONFIG.
-    syncsEveryWrite: info.get("aof_enabled") === "1" && (await syncs().catch(() => undefined)),
+    syncsEveryWrite: info.get("aof_enabled") === "1" && (await syncs().catch(unlessRefused)),
     replicas: onlineReplicas(info),
   };
 }

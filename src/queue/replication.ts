@@ -7,7 +7,7 @@ const DEPARTED_REPLICA_MS = 10_000;
 
 /** How many Redis replicas must have a write before it counts as stored. */
 export class Replication {
-  #master = { runId: "", uptimeMs: 0, floor: 0 };
+  #master = { runId: "", uptimeMs: 0, syncs: true, hadReplicas: false };
   #peak = { replicas: 0, atMs: 0 };
 
   constructor(
@@ -16,7 +16,9 @@ export class Replication {
   ) {}
 
   get required(): number {
-    return this.strict ? Math.max(this.#master.floor, this.#peak.replicas) : 0;
+    // A master that has lost all its replicas may be the cut-off side of a failover.
+    const floor = this.#master.syncs && !this.#master.hadReplicas ? 0 : 1;
+    return this.strict ? Math.max(floor, this.#peak.replicas) : 0;
   }
 
   /** How long the master had been running at the last look. */
@@ -29,15 +31,17 @@ export class Replication {
     const runId = info.get("run_id") ?? "";
     const replicas = onlineReplicas(info);
     const atMs = this.clock.monotonicMs();
+    const syncs = async () => (await readRedisFacts(redis)).syncsEveryWrite === true;
     if (runId !== this.#master.runId) {
-      const { syncsEveryWrite } = await readRedisFacts(redis);
-      this.#master = { runId, uptimeMs: 0, floor: syncsEveryWrite ? 0 : 1 };
+      this.#master = { runId, uptimeMs: 0, syncs: await syncs(), hadReplicas: false };
       this.#peak = { replicas, atMs };
+    } else if (this.strict && !this.#master.syncs && replicas === 0) {
+      // No write counts until the operator changes this.
+      this.#master.syncs = await syncs();
     }
     // The count is of whole clock seconds, so it can be nearly one too high.
     this.#master.uptimeMs = Math.max(0, Number(info.get("uptime_in_seconds")) - 1) * 1000;
-    // A master that has lost all its replicas may be the cut-off side of a failover.
-    if (replicas > 0) this.#master.floor = 1;
+    if (replicas > 0) this.#master.hadReplicas = true;
     if (replicas >= this.#peak.replicas || atMs - this.#peak.atMs > DEPARTED_REPLICA_MS) {
       this.#peak = { replicas, atMs };
     }

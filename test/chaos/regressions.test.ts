@@ -1,0 +1,31 @@
+// What the campaign found, each made to happen every time.
+import { expect, test } from "vitest";
+import { startRig, type Gateway } from "../rig/index.js";
+
+const posting = (gateway: Gateway) =>
+  expect.poll(async () => (await gateway.call("channel_publish", { channelId: "ops", content: "hi" })).code);
+
+test("a Redis that is slow to load its data after a restart takes writes again", async () => {
+  // It answers INFO once in 1,024 commands of its log, and says then that it keeps no log.
+  const { gateway, redis } = await startRig({ redis: ["--key-load-delay", "300"] });
+  await Promise.all(Array.from({ length: 5000 }, () => redis.client.incr("padding")));
+  await redis.restart();
+  await posting(gateway).toBe("done");
+});
+
+test("a question about a restarted Redis's settings that gets lost is asked again", async () => {
+  const { gateway, redis } = await startRig({ redis: true });
+  await Promise.all([redis.proxy.dropRequest("appendfsync"), redis.restart()]);
+  await expect.poll(async () => (await gateway.health()).store).toBe("up");
+  await posting(gateway).toBe("done");
+});
+
+test("a Redis that came back without syncing takes writes again once that is put right", async () => {
+  const settings: string[] = [];
+  const { gateway, redis } = await startRig({ redis: settings });
+  settings.push("--appendfsync", "everysec");
+  await redis.restart();
+  await expect.poll(() => JSON.stringify(gateway.traces("store:down"))).toContain("0 of 1 Redis replicas");
+  await redis.client.config("SET", "appendfsync", "always");
+  await posting(gateway).toBe("done");
+});
