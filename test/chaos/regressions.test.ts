@@ -29,3 +29,21 @@ test("a Redis that came back without syncing takes writes again once that is put
   await redis.client.config("SET", "appendfsync", "always");
   await posting(gateway).toBe("done");
 });
+
+test("a repeat whose key can't be looked up doesn't deny the earlier post", async () => {
+  const { gateway, server, redis } = await startRig({ redis: true });
+  const repeats = [
+    () => gateway.call("channel_publish", { channelId: "ops", content: "one", requestId: "first" }),
+    () => gateway.speak({ channelId: "ops", text: "two", requestId: "second" }),
+  ];
+  for (const call of repeats) expect(await call()).toMatchObject({ code: "done" });
+  redis.proxy.cut();
+  for (const repeat of repeats) {
+    await expect
+      .poll(repeat)
+      .toMatchObject({ code: "store-refused", text: expect.stringMatching(/earlier call.*same requestId/) });
+  }
+  redis.proxy.mend();
+  for (const repeat of repeats) await expect.poll(repeat).toMatchObject({ effect: "done" });
+  expect(server.postedTexts()).toEqual(["one", "two"]);
+});

@@ -60,6 +60,14 @@ export const SPEECH_WORDING = {
     return together(parts, { ...(requestId !== undefined && { requestId }), parts, acked });
   },
 
+  "key-not-read": (_nothing: object) =>
+    outcome(
+      "store-refused",
+      "none",
+      "retry-later",
+      "This call posted nothing: this host can't reach its records right now, so it can't tell whether an earlier call with this requestId did. Try again later with the same requestId.",
+    ),
+
   "no-destination": ({ why }: { why: Nowhere }) =>
     outcome(
       "no-destination",
