@@ -15,14 +15,23 @@ export interface Piece extends Part {
 // Both end in a character that proves the target whole, so no chunk boundary can change the reading.
 const QUOTED_TARGET = /^>>"([^"\r\n]+)"/;
 const BARE_TARGET = /^>>(\S+)(?=\s)/;
+const INDENTED_PRIVATE = /^\s+>>skip_reply(?=\W)/i;
 const OPENING_FENCE = /^ {0,3}(`{3,}(?=[^`]*$)|~{3,})/;
 const CLOSING_FENCE = /^ {0,3}(`{3,}|~{3,})\s*$/;
 const LINES = /[^\r\n]*[\r\n]|[^\r\n]+/g;
 
 type Reading = "undecided" | "text" | { target: string; quoted: boolean; length: number };
 
+/** Published words can't be taken back, so the private mark alone also counts behind blank space. */
+function readIndented(start: string, whole: boolean): Reading {
+  const mark = INDENTED_PRIVATE.exec(start);
+  if (mark) return { target: PRIVATE, quoted: false, length: mark[0].length };
+  return !whole && `>>${PRIVATE}`.startsWith(start.trimStart().toLowerCase()) ? "undecided" : "text";
+}
+
 /** What a line is, from its beginning. A whole line has its line break. */
 function readLine(start: string, whole: boolean): Reading {
+  if (/^\s/.test(start)) return readIndented(start, whole);
   if (!start.startsWith(">>")) return start === ">" ? "undecided" : "text";
   if (/^>>\s/.test(start)) return "text";
   const quoted = QUOTED_TARGET.exec(start);

@@ -28,6 +28,17 @@ test.each([
     ],
   ],
   [">>Skip_Reply", [["private", ""]]],
+  [" >>skip_reply mine", [["private", "mine"]]],
+  [
+    "a\n\t >>SKIP_REPLY\nmine\n>>ops b",
+    [
+      [undefined, "a"],
+      ["private", "mine"],
+      ["ops", "b"],
+    ],
+  ],
+  ["\uFEFF>>skip_reply: mine", [["private", ": mine"]]],
+  ["a\n >>skip_replying", [[undefined, "a\n >>skip_replying"]]],
   ['>>"skip_reply" hi', [["skip_reply", "hi"]]],
   ['>>"unclosed words', [['"unclosed', "words"]]],
   [">> quoted\n>>\n>>> more\na >>ops\n >>ops", [[undefined, ">> quoted\n>>\n>>> more\na >>ops\n >>ops"]]],
@@ -64,6 +75,7 @@ const TOKENS = [
   "~~~",
   "`",
   "skip_reply",
+  " >>skip_reply",
   "ops",
   "é",
   "😀",
@@ -89,7 +101,7 @@ test("however a speech is cut into chunks, its pieces add up to the same parts",
 });
 
 test("no input loses text: between the parts lie only blank space and targets", () => {
-  const gap = String.raw`(?:\s|(?<![^\r\n])>>(?:"[^"\r\n]+"|\S+))*`;
+  const gap = String.raw`(?:\s|(?<![^\r\n])>>(?:"[^"\r\n]+"|\S+)|(?<=\s)>>skip_reply)*`;
   fc.assert(
     fc.property(anyText, (text) => {
       const parts = splitSpeech(text).map((part) => part.text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&"));
