@@ -1,8 +1,9 @@
 import { z } from "zod";
-import type { JsonObject } from "../contract/json.js";
+import { isObject, type JsonObject } from "../contract/json.js";
 import { named } from "../contract/wording/phrases.js";
 
 const MOST_ISSUES = 3;
+const NUMERAL = /^\s*-?\d+(\.\d+)?\s*$/;
 const COMPILED = new WeakMap<z.ZodType, z.ZodType>();
 
 /** Models and many client libraries write null for an argument that they leave out. */
@@ -38,15 +39,36 @@ function describe(issue: z.core.$ZodIssue): string {
   }
 }
 
-/** The value as the schema reads it, or a clause that names what is wrong and repeats no value. */
+/** Drops a null member, or reads a numeral as a number, where the schema refused one. False if it was neither. */
+function mend(value: unknown, issue: z.core.$ZodIssue, numerals: boolean): boolean {
+  const name = issue.path.at(-1);
+  const parent = issue.path
+    .slice(0, -1)
+    .reduce((at, key) => (at as Record<PropertyKey, unknown> | undefined)?.[key], value);
+  if (typeof name !== "string" || !isObject(parent)) return false;
+  const given = parent[name];
+  if (given === null) return delete parent[name];
+  const wanted = numerals && issue.code === "invalid_type" && issue.expected === "number";
+  if (!wanted || typeof given !== "string" || !NUMERAL.test(given)) return false;
+  parent[name] = Number(given);
+  return true;
+}
+
+/**
+ * The value as the schema reads it, or a clause that names what is wrong and repeats no value.
+ * With `numerals`, a number may come as a string.
+ */
 export function readInput<T>(
   schema: z.ZodType<T>,
   value: unknown,
+  numerals = false,
 ): { data: T; problem?: never } | { problem: string } {
   let compiled = COMPILED.get(schema) as z.ZodType<T> | undefined;
   if (!compiled) COMPILED.set(schema, (compiled = z.compile(schema)));
   const parsed = compiled.safeParse(value);
   if (parsed.success) return parsed;
+  const mended = parsed.error.issues.filter((issue) => mend(value, issue, numerals));
+  if (mended.length > 0) return readInput(schema, value, numerals);
   // Parsing with options is several times slower, so only a failure pays for it.
   const { issues } = schema.safeParse(value, { reportInput: true }).error ?? parsed.error;
   return { problem: issues.slice(0, MOST_ISSUES).map(describe).join("; ") };

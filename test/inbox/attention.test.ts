@@ -118,3 +118,13 @@ test("being addressed ends a sleep, and so does sleeping for 0 seconds", async (
   await server.push("awake again");
   expect((await gateway.events()).map((event) => event.wake)).toEqual([false, true, true, true]);
 });
+
+test("inside a rule too, null means absent and a number may come as a string", async () => {
+  const rules = [{ tagsAny: ["chat:dm"], tagsAll: null, channelId: null, wake: true, debounceMs: "500" }];
+  const { data } = await gateway.call("wake_rules", { rules });
+  expect(data.rules).toEqual([{ tagsAny: ["chat:dm"], wake: true, debounceMs: 500 }]);
+  expect(await gateway.call("wake_rules", { rules: [{ wake: null }, null] })).toMatchObject({
+    code: "invalid-arguments",
+    text: expect.stringContaining("rules.0.wake is missing"),
+  });
+});

@@ -149,3 +149,7 @@ test("while quiesced, traffic is recorded and not delivered; resuming delivers i
   await say("after");
   await expect.poll(() => live.events.map(wordsOf)).toEqual(["held", "after"]);
 });
+
+test("an empty query parameter is one that was left out", async () => {
+  expect(await gateway.inbox({ after: "", limit: "", wait: "", until: "" })).toEqual(await gateway.inbox());
+});

@@ -33,6 +33,10 @@ class HttpExchange implements Exchange<unknown, unknown> {
   }
 }
 
+/** `?after=` is how a template writes a value that it doesn't have yet. */
+const givenIn = ({ query }: Request) =>
+  Object.fromEntries(Object.entries(query).filter(([, value]) => value !== ""));
+
 /** Checks a call's input against its route, runs it and sends its answer. */
 export async function runRoute<Subject>(
   route: Route<Subject>,
@@ -41,7 +45,8 @@ export async function runRoute<Subject>(
   response: Response,
   stopping?: AbortSignal,
 ): Promise<void> {
-  const query = route.query && checked(route.query, request.url.includes("?") ? request.query : {}, "query");
+  const query =
+    route.query && checked(route.query, request.url.includes("?") ? givenIn(request) : {}, "query");
   const sent =
     route.method === "post" || route.method === "patch" ? await readBody(request, response) : undefined;
   const body = route.body ? checked(route.body, sent, "body") : sent;

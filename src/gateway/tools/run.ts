@@ -7,8 +7,6 @@ import { readInput, withoutNulls } from "../arguments.js";
 import { ownTool, type PreparedTool } from "./table.js";
 import type { Call } from "./tool.js";
 
-const NUMERAL = /^\s*-?\d+(\.\d+)?\s*$/;
-
 export class UnknownTool extends Error {}
 
 /** The one place where a tool's end is worded and traced. */
@@ -45,13 +43,8 @@ export function runTool(agent: Agent, name: string, args: JsonObject, call: Call
   });
 }
 
-function runOwn(agent: Agent, { tool, numeric }: PreparedTool, args: JsonObject, call: Call) {
-  const given = withoutNulls(args);
-  for (const name of numeric) {
-    const value = given[name];
-    if (typeof value === "string" && NUMERAL.test(value)) given[name] = Number(value);
-  }
-  const input = readInput(tool.input, given);
+function runOwn(agent: Agent, { tool }: PreparedTool, args: JsonObject, call: Call) {
+  const input = readInput(tool.input, withoutNulls(args), true);
   if (input.problem === undefined) return tool.run(agent, input.data, call);
   return { kind: "invalid-arguments", problem: input.problem } as const;
 }

@@ -18,13 +18,8 @@ export const INSTRUCTIONS: Record<Audience, string> = {
 
 function prepare(tool: Tool) {
   const { $schema: _dialect, ...inputSchema } = z.toJSONSchema(tool.input, { io: "input" });
-  const numeric = Object.entries(inputSchema.properties ?? {})
-    .filter(
-      ([, schema]) => typeof schema === "object" && (schema.type === "integer" || schema.type === "number"),
-    )
-    .map(([name]) => name);
   const { name, description, annotations, audiences = ["agent"] } = tool;
-  return { tool, audiences, numeric, listing: { name, description, inputSchema, annotations } };
+  return { tool, audiences, listing: { name, description, inputSchema, annotations } };
 }
 
 export type PreparedTool = ReturnType<typeof prepare>;
