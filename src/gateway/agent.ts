@@ -14,7 +14,7 @@ import { Relay } from "../relay/relay.js";
 import { Speech } from "../speech/speech.js";
 import type { AgentConfig } from "./config/config.js";
 import { Servers } from "./servers.js";
-import { startWebhook } from "./webhook.js";
+import { startWebhook, type RunningWebhook } from "./webhook.js";
 
 // Together with the HTTP drain these stay under the 10 s that a SIGTERM allows.
 const POSTS_END_MS = 1000;
@@ -25,7 +25,7 @@ const STORE_END_MS = 1500;
 export class Agent {
   readonly servers: Servers;
   readonly #stopping = new AbortController();
-  #stopWebhook?: () => void;
+  #webhook?: RunningWebhook;
 
   /** Reads every state and writes none. Throws UnreadableState. */
   static async restore(config: AgentConfig, store: AgentStore, jobs: BullJobs, clock: Clock, trace: Trace) {
@@ -98,7 +98,7 @@ export class Agent {
     if (status !== "stored") return status;
     trace({ type: "agent:mode", quiesced });
     if (quiesced) {
-      await Promise.all(this.servers.links.map((link) => link.idle()));
+      await Promise.all([...this.servers.links.map((link) => link.idle()), this.#webhook?.idle()]);
       await new Promise(setImmediate);
       await within(clock, STORE_END_MS, store.flush());
     }
@@ -108,7 +108,7 @@ export class Agent {
   /** Ends what would otherwise wait for ever, so that calls in flight can be drained. */
   endWaits(): void {
     this.#stopping.abort();
-    this.#stopWebhook?.();
+    this.#webhook?.stop();
   }
 
   /** Ends within a few seconds, even with the store away. The lease goes last, after the links. */
@@ -129,7 +129,7 @@ export class Agent {
 
   #restartWebhook(): void {
     const { webhook } = this.config;
-    this.#stopWebhook?.();
-    this.#stopWebhook = webhook && startWebhook(this, webhook);
+    this.#webhook?.stop();
+    this.#webhook = webhook && startWebhook(this, webhook);
   }
 }

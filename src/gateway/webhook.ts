@@ -13,13 +13,22 @@ interface Target {
   url: string;
   signer: Webhook;
   signal: AbortSignal;
+  /** The latest request. */
+  posting?: Promise<unknown>;
 }
 
-/** Delivers the agent's inbox to its runtime. Returns the way to stop. */
-export function startWebhook(agent: Agent, { url, secret }: { url: string; secret: string }): () => void {
+export interface RunningWebhook {
+  stop(): void;
+  /** Resolves once the request in flight has ended. */
+  idle(): Promise<unknown> | undefined;
+}
+
+/** Delivers the agent's inbox to its runtime. */
+export function startWebhook(agent: Agent, { url, secret }: { url: string; secret: string }): RunningWebhook {
   const stopping = new AbortController();
-  void deliverAll(agent, { url, signer: new Webhook(secret), signal: stopping.signal });
-  return () => stopping.abort();
+  const target: Target = { url, signer: new Webhook(secret), signal: stopping.signal };
+  void deliverAll(agent, target);
+  return { stop: () => stopping.abort(), idle: () => target.posting };
 }
 
 /** The acknowledged mark is the only state, so a restart carries on with the first event that lacks a 2xx. */
@@ -42,7 +51,7 @@ async function deliverAll({ inbox, context }: Agent, target: Target): Promise<vo
         const result = await inbox.acknowledge(event.id);
         if (result?.status !== "stored") await pause(STORE_RETRY_MS);
       } else {
-        const reason = await post(target, event, new Date(clock.nowMs()));
+        const reason = await (target.posting = post(target, event, new Date(clock.nowMs())));
         if (reason === undefined) {
           trace({ type: "webhook:delivered", eventId: event.id });
           delivered = event.id;

@@ -67,3 +67,18 @@ test("nothing is delivered while quiesced, even after a crash, and resuming deli
   await server.push("next");
   await expect.poll(delivered).toEqual(["held", "next"]);
 });
+
+test("a quiesce answers only once the delivery in flight has ended", async () => {
+  let slow!: ServerResponse;
+  answers.push((response) => (slow = response));
+  await server.push("slow");
+  await expect.poll(delivered).toEqual(["slow"]);
+  const quiesced = gateway.admin.post("/admin/quiesce").then(() => slow.writableEnded);
+  await expect.poll(async () => (await gateway.health()).mode).toBe("quiesced");
+  await server.push("stored meanwhile");
+  await server.push("and more");
+  slow.writeHead(204).end();
+  expect(await quiesced).toBe(true);
+  await gateway.admin.post("/admin/resume");
+  await expect.poll(delivered).toEqual(["slow", "stored meanwhile", "and more"]);
+});
