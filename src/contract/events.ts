@@ -105,5 +105,8 @@ export const REFUSAL_REASONS = [
   "not-allowed",
   "inbox-full",
   "store-away",
+  "not-granted",
+  "too-large",
+  "too-early",
 ] as const;
 export type RefusalReason = (typeof REFUSAL_REASONS)[number];

@@ -21,16 +21,18 @@ function knownChannel(server: ServerChannels, id: string): Channel | Unplaced {
 /** The channel that a push's origin names, if we can tell which. */
 function channelIn(server: ServerChannels, origin: JsonObject): Channel | Unplaced | undefined {
   const { catalogue } = server;
-  const [id, rawId] = [idIn(origin.mcplChannelId), idIn(origin.channelId)];
-  if (id !== undefined) {
-    const address = rawId === undefined ? undefined : { channelId: rawId };
+  const [id, rawId, type] = [idIn(origin.mcplChannelId), idIn(origin.channelId), idIn(origin.source)];
+  const learn = (id: string, address?: JsonObject) => {
     const label = idIn(origin.channelLabel ?? origin.channelName);
-    return catalogue.learn({ id, label, type: idIn(origin.source), address }) ?? knownChannel(server, id);
-  }
+    return catalogue.learn({ id, label, type, address }) ?? knownChannel(server, id);
+  };
+  if (id !== undefined) return learn(id, rawId === undefined ? undefined : { channelId: rawId });
   if (rawId === undefined) return undefined;
   const exact = catalogue.get(rawId);
   const matches = exact ? [exact] : catalogue.withRawId(rawId);
   if (matches.length > 0) return matches.length === 1 ? matches[0] : undefined;
+  // `<source>:…` is the server's own id for a channel. A platform's id is not, and a reply to it would be a guess.
+  if (rawId.startsWith(`${type ?? server.link.id}:`)) return learn(rawId);
   // Channels that aren't allowed were never catalogued, so this could be one of them.
   return server.allows(rawId) ? undefined : "not-allowed";
 }
@@ -47,6 +49,10 @@ export class Lanes {
     from.server.link.handle("channels/incoming", {
       capability: "channels.incoming",
       handle: (params, inbound) => this.#incoming(from, params, inbound),
+      refused: (reason, params) => {
+        const messages = Array.isArray(params?.messages) ? params.messages.length : 1;
+        if (messages > 0) this.refusals.count(from.id, reason, messages);
+      },
     });
     from.server.link.handle("push/event", {
       capability: "pushEvents",
@@ -55,6 +61,7 @@ export class Lanes {
         const [verdict] = await from.server.inbound.map([params], (sent) => this.#push(from, sent, inbound));
         return verdict;
       },
+      refused: (reason) => this.refusals.count(from.id, reason, 1),
     });
   }
 

@@ -9,7 +9,7 @@ import type { Feed } from "./feed.js";
 const GATHER_MS = 1000;
 const BETWEEN_NOTICES_MS = 60_000;
 
-/** RFC-013's fields for each of our reasons. */
+/** RFC-013's fields for each reason that the inbox itself refuses for. */
 const STRUCTURED = {
   invalid: { refusal: "invalid", reason: "malformed" },
   "unknown-channel": { refusal: "unknown_channel", reason: "the channel isn't registered" },
@@ -26,7 +26,7 @@ const STRUCTURED = {
     retryAfterMs: 5000,
     reason: "this host can't store it now, and is at its limit of 256 MiB held",
   },
-} as const satisfies Record<RefusalReason, object>;
+} as const satisfies Partial<Record<RefusalReason, object>>;
 
 export interface Refused {
   accepted: false;
@@ -68,14 +68,18 @@ export class Refusals {
   }
 
   /** Counts one, and gives the server's answer. */
-  refuse(serverId: string, reason: RefusalReason): Refused {
+  refuse(serverId: string, reason: keyof typeof STRUCTURED): Refused {
+    this.count(serverId, reason, 1);
+    return { accepted: false, ...STRUCTURED[reason] };
+  }
+
+  count(serverId: string, reason: RefusalReason, messages: number): void {
     const key = `${reason}:${serverId}`;
     const soonestMs = (this.#toldAtMs.get(key) ?? 0) + BETWEEN_NOTICES_MS;
     const { count = 0, dueAtMs = Math.max(this.context.clock.nowMs() + GATHER_MS, soonestMs) } =
       this.table.get(key) ?? {};
-    this.table.setSoon(key, { serverId, reason, count: count + 1, dueAtMs });
+    this.table.setSoon(key, { serverId, reason, count: count + messages, dueAtMs });
     if (count === 0) this.#job.wake(key, dueAtMs);
-    return { accepted: false, ...STRUCTURED[reason] };
   }
 
   #tell(key: string): void {

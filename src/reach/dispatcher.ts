@@ -48,6 +48,7 @@ export class Dispatcher {
     if (!method) return this.refuse(call.id, new RpcError(RPC.methodNotFound, "Method not found"));
     const params = call.params ?? {};
     if (!isObject(params)) {
+      method.refused?.("invalid");
       return this.refuse(
         call.id,
         new RpcError(RPC.invalidParams, "params must be an object", { refusal: "invalid" }),
@@ -91,6 +92,7 @@ export class Dispatcher {
 
   private hold(job: Job): void {
     if (this.held.length >= EARLY_CALLS || this.heldBytes >= EARLY_BYTES) {
+      job.method.refused?.("too-early", job.params);
       const data = { refusal: "unavailable", retryable: true };
       return this.deny(
         job,
@@ -135,8 +137,10 @@ export class Dispatcher {
   private admits(job: Job, policy: Policy): boolean {
     const admission = admit(job.method, job.params, policy, this.ports.strict);
     if (admission.kind === "wrong-uses") this.ports.report.wrongUses(admission.featureSet);
-    if (admission.kind === "refused") this.deny(job, admission.error);
-    return admission.kind !== "refused";
+    if (admission.kind !== "refused") return true;
+    job.method.refused?.("not-granted", job.params);
+    this.deny(job, admission.error);
+    return false;
   }
 
   private succeed({ replyTo }: Job, result: unknown): void {

@@ -1,5 +1,6 @@
 import type { Cancellation } from "../contract/cancellation.js";
 import type { Clock } from "../contract/clock.js";
+import type { RefusalReason } from "../contract/events.js";
 import type { JsonObject } from "../contract/json.js";
 import type { Reach } from "../contract/reach.js";
 import type { Trace } from "../contract/traces.js";
@@ -61,6 +62,8 @@ export interface InboundMethod {
   handle(params: JsonObject, from: Inbound): unknown;
   /** Answers at once before the policy's receipt; `handle` still runs when the grant is live. */
   answerEarly?(params: JsonObject): unknown;
+  /** A call was refused without reaching `handle`. `params` is absent if they couldn't be read. */
+  refused?(reason: RefusalReason, params?: JsonObject): void;
 }
 
 export interface LinkStatus {

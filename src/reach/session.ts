@@ -199,7 +199,10 @@ export class Session implements Connection {
 
   private drop({ why, bytes, envelope }: Dropped): void {
     this.ports.report.frameDropped(why, bytes);
-    if (envelope?.kind === "call") this.dispatcher.refuse(envelope.id, DROP_ERRORS[why]);
+    if (envelope?.kind === "call") {
+      this.ports.methods.get(envelope.method)?.refused?.(why === "too-large" ? why : "invalid");
+      this.dispatcher.refuse(envelope.id, DROP_ERRORS[why]);
+    }
     if (envelope?.kind === "answer") this.settle(envelope.id, { kind: "no-answer", why: "unreadable" });
   }
 

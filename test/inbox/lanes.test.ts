@@ -207,3 +207,34 @@ test("channels.allow binds both lanes, also for a channel named only by its raw 
   await server.push("fine", { origin: { channelId: "ok:ops" } });
   expect(await gateway.heard()).toEqual(["fine"]);
 });
+
+test("a push whose only channel id is in its server's own form makes that channel known", async () => {
+  const push = (channelId: string) =>
+    server.request("push/event", {
+      featureSet: FEATURE_SET,
+      eventId: channelId,
+      origin: { source: "portal", channelId, isDM: true },
+      payload: { content: text(channelId) },
+    });
+  await Promise.all([push("portal:77"), push("D77")]);
+  expect(
+    (await gateway.events()).filter((event) => event.content && wordsOf(event).endsWith("77")),
+  ).toMatchObject([
+    { type: "message", channelId: "portal:77", wake: true },
+    { type: "event", origin: { channelId: "D77" }, wake: true },
+  ]);
+});
+
+test("messages refused for the grant or for their frame are counted in notices too", async () => {
+  const rig = await startRig({ config: { grant: ["channels.register", "pushEvents"] } });
+  const deep = JSON.parse("[".repeat(150) + "]".repeat(150));
+  await rig.server.request("channels/incoming", { messages: [{}, {}] });
+  await rig.server.request("push/event", { deep });
+  const told = async () => (await inboxOf(rig).notices("messages-refused")).map(({ data }) => data);
+  await expect.poll(told).toEqual(
+    expect.arrayContaining([
+      { reason: "not-granted", count: 2 },
+      { reason: "invalid", count: 1 },
+    ]),
+  );
+});

@@ -17,6 +17,9 @@ const REFUSED_BECAUSE: Record<RefusalReason, string> = {
   "not-allowed": "whoever runs this host doesn't allow the channel",
   "inbox-full": "your inbox was full of unacknowledged events",
   "store-away": "it couldn't save them and had no room left to hold them",
+  "not-granted": "the server isn't allowed to send them",
+  "too-large": "what was sent was too large",
+  "too-early": "too much was sent before the connection was ready",
 };
 
 /** The gateway's own words in the inbox. */
