@@ -1,3 +1,4 @@
+import type { Place } from "../contract/channel-state.js";
 import { within } from "../contract/clock.js";
 import { storeObstacle } from "../contract/obstacle.js";
 import type { Finding } from "../contract/wording.js";
@@ -37,6 +38,11 @@ export class TuneOutCalls {
     private readonly tuneOuts: TuneOuts,
     private readonly feed: Feed,
   ) {}
+
+  /** The channels that are tuned out. */
+  get places(): Place[] {
+    return this.tuneOuts.channels.map(({ place }) => place);
+  }
 
   /** On a channel that is tuned out already, it changes the terms that are given. */
   async enter(channel: Channel, { durationSeconds, ...asked }: TuneOutRequest): Promise<Finding> {
@@ -100,8 +106,7 @@ export class TuneOutCalls {
   async summarise(channel: Channel, summary: string, wake: boolean): Promise<Finding> {
     const { store, clock } = this.context;
     const { place } = channel;
-    if (!isTunedOut(channel))
-      return { kind: "summary-misplaced", place, tunedOut: this.tuneOuts.channels.map((each) => each.place) };
+    if (!isTunedOut(channel)) return { kind: "summary-misplaced", place, tunedOut: this.places };
     if (!store.mayAct) return { kind: "not-saved", obstacle: storeObstacle("refused") };
     const stored = store.persist((batch) => this.feed.append(batch, NOTICES.summary(place, summary, wake)));
     return (await within(clock, STORE_WAIT_MS, stored))

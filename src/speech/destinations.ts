@@ -44,14 +44,6 @@ export class Destinations {
     return reply ?? { kind: "no-destination", why: "unnamed" };
   }
 
-  tunedOut(): Channel[] {
-    return [...this.links.keys()].flatMap((serverId) =>
-      [...(this.channels.server(serverId)?.decisions.entries() ?? [])].flatMap(([channelId, { desired }]) =>
-        desired === "tuned-out" ? (this.channelAt({ serverId, channelId }) ?? []) : [],
-      ),
-    );
-  }
-
   async #replyRoute(eventId: string): Promise<Route | Unrouted> {
     const event = await this.inbox.event(eventId);
     if (!event) return { kind: "no-destination", why: "unknown-event" };

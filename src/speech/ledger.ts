@@ -1,11 +1,11 @@
 import { KeyedLock } from "../contract/keyed-lock.js";
 import { LIMITS } from "../contract/limits.js";
 import { ENDED_STATES, SPEECH_LIMITS, type EndedState } from "../contract/posts.js";
-import type { AgentStore } from "../queue/agent-store.js";
+import type { AgentContext } from "../queue/agent-context.js";
 import type { Archive } from "../queue/archive.js";
 import type { Batch } from "../queue/batch.js";
 import type { Table } from "../queue/table.js";
-import type { Known } from "./endings.js";
+import { failure, type Known } from "./endings.js";
 import { keyOf, partId } from "./keys.js";
 import { Post } from "./post.js";
 import {
@@ -15,8 +15,14 @@ import {
   waitingRecord,
   type Draft,
   type Ended,
+  type Failed,
   type Waiting,
 } from "./records.js";
+
+const doubted = (ended: Ended): Failed => ({
+  ...ended,
+  ending: failure("unconfirmed", { kind: "unposted-in-backup", place: ended.route?.place }),
+});
 
 /** Every post by its id: the unfinished and the drafts in memory, the ended in the store. */
 export class Ledger {
@@ -26,7 +32,7 @@ export class Ledger {
   readonly #keys = new KeyedLock();
   #draftChars = 0;
 
-  static async restore(store: AgentStore): Promise<Ledger> {
+  static async restore({ store, mode }: AgentContext): Promise<Ledger> {
     const waiting = await store.table({
       name: "waiting posts",
       key: store.key("outbox"),
@@ -47,13 +53,15 @@ export class Ledger {
       shelves: ENDED_STATES,
       keepMs: LIMITS.requestKeyMs,
     });
-    return new Ledger(waiting, drafts, archive);
+    return new Ledger(waiting, drafts, archive, mode.restoredAtMs ?? -Infinity);
   }
 
   private constructor(
     readonly waiting: Table<Waiting>,
     readonly drafts: Table<Draft>,
     private readonly archive: Archive<Ended, EndedState>,
+    /** When the store was last restored from a backup. */
+    readonly restoredAtMs: number,
   ) {
     for (const [, draft] of drafts.entries()) this.#draftChars += sizeOf(draft.words);
   }
@@ -70,7 +78,10 @@ export class Ledger {
 
   /** Throws StoreUnavailable. */
   async find(id: string): Promise<Known | undefined> {
-    return this.inMemory(id) ?? this.archive.get(id);
+    const known = this.inMemory(id);
+    if (known) return known;
+    const ended = await this.archive.get(id);
+    return ended && this.#mayHaveBeenRetried(ended) ? doubted(ended) : ended;
   }
 
   /** The post with this key, or the parts of the speech with it, looking at `atLeast` parts. */
@@ -94,7 +105,9 @@ export class Ledger {
   async listEnded(state: EndedState, limit: number): Promise<[string, Ended][]> {
     const landing = [...this.#landing].filter(([, { ending }]) => ending.state === state).reverse();
     const changed = new Set(this.#landing.keys());
-    const stored = (await this.archive.list(state, limit)).filter(([id]) => !changed.has(id));
+    const stored = (await this.archive.list(state, limit)).filter(
+      ([id, ended]) => !changed.has(id) && !this.#mayHaveBeenRetried(ended),
+    );
     return [...landing, ...stored].slice(0, limit);
   }
 
@@ -125,6 +138,23 @@ export class Ledger {
     if (!draft) return;
     this.drafts.delete(batch, id);
     this.#countDraft(batch, -sizeOf(draft.words));
+  }
+
+  /** A backup's drafts may have been resent after it was made. Each gets a write of its own, as they can be large. */
+  doubtRestoredDrafts(persist: (fill: (batch: Batch) => void) => unknown): void {
+    for (const [id, draft] of this.drafts.entries()) {
+      const { endedAtMs, ending } = draft.ended;
+      if (endedAtMs >= this.restoredAtMs || ending.state === "unconfirmed") continue;
+      const ended = doubted(draft.ended);
+      persist((batch) => {
+        this.file(batch, id, ended, ending.state);
+        this.drafts.set(batch, id, { ...draft, ended });
+      });
+    }
+  }
+
+  #mayHaveBeenRetried({ endedAtMs, ending }: Ended): boolean {
+    return endedAtMs < this.restoredAtMs && ending.state === "not-posted";
   }
 
   #countDraft(batch: Batch, chars: number): void {

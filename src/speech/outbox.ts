@@ -47,7 +47,7 @@ export class Outbox implements Dispatch {
 
   /** Takes up what the last holder left. */
   start(): void {
-    const { restoredAtMs = -Infinity } = this.context.mode;
+    const { restoredAtMs } = this.ledger;
     const left = [...this.ledger.waiting.entries()].sort(([, a], [, b]) => a.order - b.order);
     for (const [id, record] of left) {
       const post = new Post(id, record, true);
@@ -56,6 +56,7 @@ export class Outbox implements Dispatch {
       const why = record.state === "leaving" ? "crash" : record.acceptedAtMs < restoredAtMs && "backup";
       if (why) void this.#close(post, unconfirmed({ place: record.route.place, doubt: { why } }));
     }
+    this.ledger.doubtRestoredDrafts((fill) => this.context.store.persist(fill));
     this.#expireDue();
     this.wakeAll();
   }

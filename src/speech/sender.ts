@@ -12,7 +12,7 @@ import { partId } from "./keys.js";
 import type { Outbox } from "./outbox.js";
 import { Post } from "./post.js";
 import { fingerprint, type Address, type Route } from "./records.js";
-import { isRepeat, isRetried, keyReused } from "./repeats.js";
+import { isRepeat, isRetried, keyReused, retryOf } from "./repeats.js";
 import { splitSpeech } from "./routing.js";
 
 export interface Sending extends Terms {
@@ -136,7 +136,7 @@ export class Sender {
       const repeated = submissions.map((submission) => {
         const known = earlier.get(submission.id);
         if (known && !isRetried(known)) return this.#answerAgain(submission.id, known);
-        return void fresh.push({ ...submission, earlier: known });
+        return void fresh.push(known ? retryOf(submission, known) : submission);
       });
       const admitted = await admit(fresh);
       if ("refusal" in admitted) return admitted;

@@ -1,7 +1,7 @@
 import type { ContentBlock } from "../contract/events.js";
-
 import type { Finding } from "../contract/wording.js";
 import type { Inbox } from "../inbox/inbox.js";
+import type { Channel } from "../lifecycle/channel.js";
 import type { Channels } from "../lifecycle/channels.js";
 import { matchesOf, type ChannelName } from "../lifecycle/lookup.js";
 import type { AgentContext } from "../queue/agent-context.js";
@@ -25,7 +25,7 @@ export class Speech {
   /** Writes nothing. */
   static async restore(context: AgentContext, channels: Channels, inbox: Inbox): Promise<Speech> {
     const destinations = new Destinations(channels, inbox);
-    const outbox = new Outbox(context, await Ledger.restore(context.store), inbox, destinations);
+    const outbox = new Outbox(context, await Ledger.restore(context), inbox, destinations);
     return new Speech(channels, destinations, outbox, await Turns.restore(context, destinations));
   }
 
@@ -71,9 +71,8 @@ export class Speech {
   }
 
   /** Lets posts in flight end and starts no more. The caller bounds it. */
-  stop(): Promise<void> {
-    this.turns.stop();
-    return this.outbox.stop();
+  async stop(): Promise<void> {
+    await Promise.all([this.turns.stop(), this.outbox.stop()]);
   }
 
   /** Posts that were accepted and haven't ended. */
@@ -98,12 +97,15 @@ export class Speech {
     const servers = [...this.destinations.links.keys()]
       .filter((id) => id === (name.serverId ?? id))
       .flatMap((id) => this.channels.server(id) ?? []);
+    // A repeat gets its outcome, even if the tune-out has ended since.
+    const earlier = requestId === undefined ? undefined : await this.posts.status(requestId);
+    const repeatsIn = ({ serverId, id }: Channel) =>
+      earlier?.state !== "not-posted" && earlier?.serverId === serverId && earlier.channelId === id;
     const [channel, other] = matchesOf(name.channelId, servers).filter(
-      ({ desired }) => desired === "tuned-out",
+      (match) => match.desired === "tuned-out" || repeatsIn(match),
     );
     if (!channel || other) {
-      const tunedOut = this.destinations.tunedOut().map(({ place }) => place);
-      return { kind: "not-tuned-out", asked: name.channelId, tunedOut };
+      return { kind: "not-tuned-out", asked: name.channelId, tunedOut: this.outbox.inbox.tuneOuts.places };
     }
     return this.publish(content, { serverId: channel.serverId, channelId: channel.id }, { requestId });
   }

@@ -84,15 +84,22 @@ export class Turn {
     for (const serverId of new Set([...this.record.told, ...this.chunks.map((chunk) => chunk.serverId)])) {
       if (this.#mustWaitFor(serverId) && !giveUp) continue;
       const own = this.chunks.filter((chunk) => chunk.serverId === serverId);
-      for (const frame of completeFrames(this.#ids, own)) this.#send(serverId, frame);
-      if (this.record.told.includes(serverId)) this.#sendLifecycle(serverId);
+      const told = this.record.told.includes(serverId);
       this.#forget(own);
       this.chunks = this.chunks.filter((chunk) => chunk.serverId !== serverId);
       this.#update({ told: this.record.told.filter((id) => id !== serverId) });
+      void this.#sendLast(serverId, own, told);
     }
     const closed = giveUp || (!this.record.typing && this.record.told.length + this.chunks.length === 0);
     if (closed) this.ports.turns.setSoon(this.id, undefined);
     return closed;
+  }
+
+  /** They are crossed off in the store before they leave, so that no crash repeats them. */
+  async #sendLast(serverId: string, chunks: Chunk[], told: boolean): Promise<void> {
+    if (!(await this.ports.context.store.flush())) return;
+    for (const frame of completeFrames(this.#ids, chunks)) this.#send(serverId, frame);
+    if (told) this.#sendLifecycle(serverId);
   }
 
   #mustWaitFor(serverId: string): boolean {

@@ -58,8 +58,10 @@ export class Turns {
       this.#end(new Turn(this.ports, id, record, chunks.get(id)), "aborted", "restart");
   }
 
-  stop(): void {
+  /** Resolves once the last frames have left. */
+  async stop(): Promise<void> {
     for (const turn of this.#open.values()) this.#end(turn, "aborted", "restart");
+    await this.ports.context.store.flush();
   }
 
   /** Throws StoreUnavailable. */

@@ -17,41 +17,53 @@ function commandsFor(rig) {
 test.each([
   ["the private Redis", false],
   ["an external Redis", true],
-])("a backup of %s restores quiesced, and what was waiting is never posted again", async (_, redis) => {
-  const { rig, gateway, server } = await startRig({ redis });
-  const run = commandsFor(rig);
-  await gateway.call("channel_open", { channelId: "ops" });
-  await server.incoming("ops", "before the backup");
-  await server.drop();
-  await gateway.call("channel_publish", {
-    channelId: "ops",
-    content: "waiting",
-    whenDown: "queue",
-    requestId: "k",
-  });
-  expect(await run("backup", "backup.rdb")).toMatchObject({ code: 0 });
-  expect(statSync(join(rig.dir, "backup.rdb")).mode & 0o777).toBe(0o600);
-  await server.restore();
-  await expect.poll(() => server.postedTexts()).toEqual(["waiting"]);
-  await gateway.stop();
+])(
+  "a backup of %s restores quiesced, and what was waiting or unposted is never posted again",
+  async (_, redis) => {
+    const { rig, gateway, server } = await startRig({ redis });
+    const run = commandsFor(rig);
+    await gateway.call("channel_open", { channelId: "ops" });
+    await server.incoming("ops", "before the backup");
+    await server.drop();
+    await gateway.call("channel_publish", {
+      channelId: "ops",
+      content: "waiting",
+      whenDown: "queue",
+      requestId: "k",
+    });
+    const retry = () =>
+      gateway.call("channel_publish", { channelId: "ops", content: "retried", requestId: "r" });
+    const resend = () => gateway.call("drafts", { action: "resend", draftIds: ["d"], channelId: "ops" });
+    await retry();
+    await gateway.speak({ text: "resent", requestId: "d" });
+    expect(await run("backup", "backup.rdb")).toMatchObject({ code: 0 });
+    expect(statSync(join(rig.dir, "backup.rdb")).mode & 0o777).toBe(0o600);
+    await server.restore();
+    await expect.poll(() => server.postedTexts()).toEqual(["waiting"]);
+    expect([await retry(), await resend()]).toMatchObject([{ code: "done" }, { code: "done" }]);
+    await gateway.stop();
 
-  expect(await run("restore", "backup.rdb")).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining("not empty"),
-  });
-  if (redis) await rig.redis.restart({ empty: true });
-  else rmSync(gateway.dataDir, { recursive: true });
-  expect(await run("restore", "backup.rdb")).toMatchObject({ code: 0 });
+    expect(await run("restore", "backup.rdb")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("not empty"),
+    });
+    if (redis) await rig.redis.restart({ empty: true });
+    else rmSync(gateway.dataDir, { recursive: true });
+    expect(await run("restore", "backup.rdb")).toMatchObject({ code: 0 });
 
-  await gateway.start();
-  expect((await gateway.health()).mode).toBe("quiesced");
-  await gateway.admin.post("/admin/resume");
-  await expect.poll(() => server.openChannels()).toEqual(["ops"]);
-  expect((await gateway.get("/v1/posts/k")).body.state).toBe("unconfirmed");
-  expect(await gateway.heard()).toEqual(["before the backup"]);
-  await gateway.call("channel_publish", { channelId: "ops", content: "after" });
-  expect(server.postedTexts()).toEqual(["waiting", "after"]);
-});
+    await gateway.start();
+    expect((await gateway.health()).mode).toBe("quiesced");
+    await gateway.admin.post("/admin/resume");
+    await expect.poll(() => server.openChannels()).toEqual(["ops"]);
+    expect((await gateway.get("/v1/posts/k")).body.state).toBe("unconfirmed");
+    for (const answer of [await retry(), await resend()])
+      expect(answer).toMatchObject({ code: "unconfirmed", effect: "unknown" });
+    expect((await gateway.get("/v1/posts?state=not-posted")).body.posts).toEqual([]);
+    expect(await gateway.heard()).toEqual(["before the backup"]);
+    await gateway.call("channel_publish", { channelId: "ops", content: "after" });
+    expect(server.postedTexts()).toEqual(["waiting", "retried", "resent", "after"]);
+  },
+);
 
 test("a file that is no backup, and a store with nothing in it, are refused", async () => {
   const { rig } = await startRig({ start: false });

@@ -244,3 +244,15 @@ test("a reader speaks only in tuned-out channels, and a refusal names them", asy
     404,
   );
 });
+
+test("a reader's repeat gets its first outcome after the tune-out has ended", async () => {
+  await acme.add("hushed");
+  await gateway.call("tune_out", { channelId: "hushed" });
+  const say = (requestId: string) =>
+    gateway.call("speak_in_channel?audience=reader", { channelId: "#hushed", text: "soon", requestId });
+  const first = await say("by-the-reader");
+  await gateway.call("tune_out", { channelId: "hushed", mode: "cancel" });
+  expect(await say("by-the-reader")).toEqual(first);
+  expect(await say("too-late")).toMatchObject({ effect: "none" });
+  expect(acme.postedTexts("hushed")).toEqual(["soon"]);
+});

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sharedRig, type Connector } from "../rig/index.js";
+import { deferred, sharedRig, type Connector } from "../rig/index.js";
 import { alreadyOpen, exact, mentioned } from "./helpers.js";
 import { script } from "./scripts.js";
 
@@ -116,6 +116,36 @@ test("a server that is down when a turn ends hears of it when it is back", async
   await live.restore();
   await ends(turnId, "completed");
   expect(completes(turnId)).toEqual([["ops", "before"]]);
+});
+
+test("a crash just after a turn's last frames doesn't repeat them", async () => {
+  const turnId = await begin();
+  await chunk(turnId, ">>ops once");
+  await live.drop();
+  await end(turnId);
+  const heard = deferred();
+  live.on("inference/lifecycle", () => heard.resolve(gateway.kill()));
+  await Promise.all([live.restore(), heard.promise]);
+  live.unscript();
+  await gateway.start();
+  await gateway.restart({ graceful: true });
+  expect(phases(live, turnId)).toEqual(["started", "completed"]);
+  expect(completes(turnId)).toEqual([["ops", "once"]]);
+});
+
+test("a speech that is repeated when its turn is forgotten gets its first outcome", async () => {
+  const turnId = await begin({ replyTo: await mentioned(gateway, plain, "still") });
+  const speech = { text: "said once", turnId, requestId: "of-a-turn" };
+  const first = await gateway.speak(speech);
+  await end(turnId);
+  await gateway.restart();
+  expect(await gateway.speak(speech)).toEqual(first);
+  expect(plain.postedTexts("still")).toEqual(["said once"]);
+});
+
+test("a null count is a missing one", async () => {
+  const { status } = await end(await begin(), "completed", { inputTokens: 1, outputTokens: null });
+  expect(status).toBe(200);
 });
 
 test("no private text reaches a server, by chunk or by post, and no other text is lost", async () => {

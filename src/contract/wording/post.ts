@@ -141,6 +141,14 @@ export const POST_WORDING = {
       { ...placeData(place), messageId },
     ),
 
+  "unposted-in-backup": ({ place }: { place?: Place }) =>
+    outcome(
+      "unconfirmed",
+      ...CONSEQUENCES.unconfirmed.post,
+      "Your words may have been posted: this host was restored from a backup, and they may have been sent again after it was made. Check the channel before you send them, or they could appear twice.",
+      place && placeData(place),
+    ),
+
   "post-expired": ({ place, obstacle }: { place: Place; obstacle?: Obstacle }) =>
     outcome(
       "expired",
