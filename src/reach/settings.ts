@@ -3,8 +3,8 @@ export type Endpoint =
   | { kind: "stdio"; command: string; args: string[]; env: Record<string, string>; cwd: string }
   /** `ws://`, `wss://` or `mcpl://`, as configured. */
   | { kind: "websocket"; url: string; token?: string; headers: Record<string, string> }
-  /** A plain MCP server over Streamable HTTP. */
-  | { kind: "http"; url: string; token?: string; headers: Record<string, string> };
+  /** A plain MCP server over Streamable HTTP; with `sse`, over the older HTTP+SSE. */
+  | { kind: "http"; url: string; token?: string; headers: Record<string, string>; sse?: true };
 
 export interface ServerSettings {
   id: string;

@@ -85,6 +85,12 @@ describe("a config that loads", () => {
     expect(serverOf({ ...stdio, ...settings })).toMatchObject(settings);
   });
 
+  test.each(["type", "transportType"])('%s "sse" picks the older HTTP transport', (key) => {
+    const url = "https://example.org/sse";
+    expect(serverOf({ url, [key]: "sse" }).endpoint).toMatchObject({ kind: "http", sse: true });
+    expect(serverOf({ url, [key]: "http" }).endpoint).not.toHaveProperty("sse");
+  });
+
   test("agents keep their own servers, tokens, webhook and settings", () => {
     const webhook = { url: "https://example.org/hook", secret: "whsec_c2VjcmV0c2VjcmV0" };
     const settings = { wake: [{ tagsAny: ["chat:dm"], wake: true }] };

@@ -1,18 +1,24 @@
-// A plain MCP server on the SDK's Streamable HTTP transport, with sessions. Prints its port.
+// A plain MCP server on the SDK's Streamable HTTP transport, with sessions, and on HTTP+SSE at /sse.
+// Prints its port.
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
+import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 
 const sessions = new Map();
 
-async function newSession() {
+function newSession() {
   const transport = new StreamableHTTPServerTransport({
     sessionIdGenerator: randomUUID,
     onsessioninitialized: (id) => void sessions.set(id, transport),
     onsessionclosed: (id) => void sessions.delete(id),
   });
+  return connected(transport);
+}
+
+async function connected(transport) {
   const server = new Server(
     { name: "http", version: "1" },
     { capabilities: { tools: { listChanged: true } } },
@@ -28,7 +34,12 @@ async function newSession() {
   return transport;
 }
 
+let stream;
+
 async function serve(request, response) {
+  if (request.url === "/sse") return connected((stream = new SSEServerTransport("/messages", response)));
+  if (request.url.startsWith("/messages")) return stream.handlePostMessage(request, response);
+  if (request.url === "/end-stream") return stream.close().then(() => response.end());
   if (request.url === "/forget") {
     sessions.clear();
     return response.end();

@@ -74,3 +74,23 @@ test("one call's failure ends that call alone", async () => {
   expect(await connection.request("about", {})).toMatchObject({ kind: "result" });
   expect(events).toEqual(["up"]);
 });
+
+test("an HTTP+SSE server is called with our headers, and the end of its stream is a drop", async () => {
+  const url = `http://127.0.0.1:${(await startServer()).port}`;
+  const { link, up } = watchLink({
+    kind: "http",
+    sse: true,
+    url: `${url}/sse`,
+    token: "the-token",
+    headers: {},
+  });
+  link.connect();
+  const first = await up();
+  const { result } = await first.request("about", {});
+  expect(result.headers.authorization).toBe("Bearer the-token");
+  const hanging = first.request("hang", {});
+  await first.request("about", {});
+  await fetch(`${url}/end-stream`);
+  expect(await hanging).toEqual({ kind: "no-answer", why: "link-lost" });
+  expect((await (await up()).request("about", {})).result.sessionId).not.toBe(result.sessionId);
+});

@@ -21,7 +21,6 @@ const OTHER_HOSTS_KEYS = [
   "name",
   "oauth",
   "timeout",
-  "transportType",
 ];
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -67,6 +66,7 @@ const written = section(
     token: z.string().optional(),
     headers: named(headerValue, headerName).optional(),
     type: z.enum(["stdio", "http", "streamable-http", "streamableHttp", "sse", "ws", "websocket"]).optional(),
+    transportType: z.unknown().optional(),
     disabled: z.boolean().optional(),
     disabledTools: globs.default([]),
     grant: capabilityPatterns.optional(),
@@ -100,7 +100,9 @@ function endpointOf(server: Written, folder: string, complain: Complain): Endpoi
     if (server.args?.length) complain('only applies to a server with "command". Remove it.', "args");
     if (server.env?.size) complain('only applies to a server with "command". Use "headers".', "env");
     const headers = Object.fromEntries(server.headers ?? []);
-    return { kind: isHttp(url) ? "http" : "websocket", url, token: server.token || undefined, headers };
+    const remote = { url, token: server.token || undefined, headers };
+    if (!isHttp(url)) return { kind: "websocket", ...remote };
+    return { kind: "http", ...remote, ...((server.type ?? server.transportType) === "sse" && { sse: true }) };
   }
   if (command !== undefined && url === undefined) {
     refuseKeys(["token", "headers"], 'only applies to a server with "url". Pass secrets in "env".');

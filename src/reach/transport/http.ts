@@ -1,3 +1,4 @@
+import { SSEClientTransport, SseError } from "@modelcontextprotocol/sdk/client/sse.js";
 import {
   StreamableHTTPClientTransport,
   StreamableHTTPError,
@@ -28,22 +29,26 @@ export function openHttp(
     if ("id" in message && typeof message.id === "number") events.failed(message.id, reply);
   };
   const requests = boundedFetch((asked) => fail(JSON.parse(asked), UNREADABLE));
-  const client = new StreamableHTTPClientTransport(new URL(endpoint.url), {
+  const Client = endpoint.sse ? SSEClientTransport : StreamableHTTPClientTransport;
+  const client = new Client(new URL(endpoint.url), {
     requestInit: { headers },
     fetch: requests.fetch,
   });
+  const streamable = client instanceof StreamableHTTPClientTransport ? client : undefined;
   client.onmessage = (message) => {
     events.opened();
     // An answer this deep may be too deep to write out again.
     if (!("method" in message) && nestsTooDeep(message)) fail(message, UNREADABLE);
     else events.frame(Buffer.from(JSON.stringify(message)));
   };
-  client.onerror = () => events.suspect();
+  // With HTTP+SSE the stream is the session: the SDK would quietly open another, with no handshake.
+  client.onerror = (error) =>
+    error instanceof SseError ? events.lost(networkFailure(error)) : events.suspect();
 
   const post = (message: JSONRPCMessage) =>
     client.send(message).catch((error: unknown) => {
       const status = error instanceof StreamableHTTPError ? error.code : undefined;
-      const reply = replyAfter(error, status, client.sessionId !== undefined);
+      const reply = replyAfter(error, status, streamable?.sessionId !== undefined);
       const vital = "method" in message && VITAL.has(message.method);
       if ("method" in message && !vital) fail(message, reply);
       if (!vital && reply.kind !== "not-sent") return;
@@ -51,7 +56,7 @@ export function openHttp(
     });
 
   // Each frame is a request of its own, and none may overtake the end of the handshake.
-  let turn = client.start();
+  let turn = client.start().catch((error: unknown) => events.lost(networkFailure(error)));
   return {
     write(frames) {
       for (const frame of frames) {
@@ -63,8 +68,8 @@ export function openHttp(
     },
     agreed: (protocolVersion) => client.setProtocolVersion(protocolVersion),
     async close() {
-      const goodbye = client.terminateSession().catch(() => {});
-      await within(clock, GOODBYE_MS, goodbye);
+      const goodbye = streamable?.terminateSession().catch(() => {});
+      if (goodbye) await within(clock, GOODBYE_MS, goodbye);
       await client.close();
       requests.abort();
     },
