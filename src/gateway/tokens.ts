@@ -18,6 +18,8 @@ function ownersWithoutTokens({ agents, operatorTokens }: Config): string[] {
   return operatorTokens ? owners : [...owners, OPERATOR];
 }
 
+export const needsStore = (config: Config) => ownersWithoutTokens(config).length > 0;
+
 function withGenerated({ agents, operatorTokens }: Config, generated: Map<string, string>): Tokens {
   const generatedFor = (owner: string) => [generated.get(owner) ?? []].flat();
   return {
@@ -31,9 +33,9 @@ export async function resolveTokens(config: Config, store: Store): Promise<Token
   return withGenerated(config, await store.generatedTokens(ownersWithoutTokens(config)));
 }
 
-/** For a command, whether or not the gateway is running. */
+/** For a command, whether or not the gateway is running. Where there is no store, it makes one. */
 export async function readTokens(config: Config, environment: Environment): Promise<Tokens> {
-  if (ownersWithoutTokens(config).length === 0) return withGenerated(config, new Map());
+  if (!needsStore(config)) return withGenerated(config, new Map());
   const options = { ...environment, durability: "relaxed", leaseMs: config.leaseMs, visitor: true } as const;
   const store = await Store.open(options, systemClock, () => {});
   try {

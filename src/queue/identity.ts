@@ -10,7 +10,7 @@ export const FORMAT_VERSION = 1;
 /** Stands in for the format version until a backup is copied in whole. */
 export const RESTORE_UNDER_WAY = "restoring";
 
-const META: StateSpec = {
+export const META: StateSpec = {
   name: "store's id and format version",
   key: META_KEY,
   loses: "the check that this is the right store, in a format that this version reads",

@@ -1,10 +1,12 @@
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import type { Redis } from "ioredis";
 import { messageOf } from "../contract/json.js";
 import { Refusal } from "../contract/refusal.js";
 import type { Trace } from "../contract/traces.js";
-import { PrivateRedis } from "./private-redis.js";
+import { META } from "./identity.js";
+import { privateRedisDir, PrivateRedis } from "./private-redis.js";
 import { connectorFor, whenReady, type Connect } from "./redis-address.js";
+import { restoring } from "./restore.js";
 
 const BOOT_WAIT_MS = 10_000;
 
@@ -25,8 +27,15 @@ export async function openRedis(
   trace: Trace,
   { visitor = false } = {},
 ): Promise<OpenRedis> {
-  mkdirSync(place.dataDir, { recursive: true, mode: 0o700 });
-  const own = place.redisUrl === undefined ? new PrivateRedis(place.dataDir, trace) : undefined;
+  let own: PrivateRedis | undefined;
+  try {
+    mkdirSync(place.dataDir, { recursive: true, mode: 0o700 });
+    if (place.redisUrl === undefined) own = new PrivateRedis(place.dataDir, trace);
+  } catch (error) {
+    throw new Refusal(
+      `Can't use the data folder (${messageOf(error)}). Set DATA_DIR to one that can be written.`,
+    );
+  }
   const connect = connectorFor(own?.socketPath ?? place.redisUrl ?? "");
   if (own && !(visitor && (await answers(connect)))) await own.start();
   const redis = connect();
@@ -43,6 +52,25 @@ export async function openRedis(
     );
   }
   return { redis, connect, close };
+}
+
+/** Where a store was looked for, as in "no store …". Undefined when one is there. It makes none. */
+export async function whereNoStore(place: RedisPlace): Promise<string | undefined> {
+  if (place.redisUrl === undefined)
+    return existsSync(privateRedisDir(place.dataDir)) ? undefined : `in ${place.dataDir}`;
+  const opened = await openRedis(place, () => {});
+  try {
+    return (await restoring(META, () => opened.redis.exists(META.key))) ? undefined : "at REDIS_URL";
+  } finally {
+    await opened.close();
+  }
+}
+
+/** For a command that only looks: opening the wrong place would make a new store there. */
+export async function expectStore(place: RedisPlace): Promise<void> {
+  const where = await whereNoStore(place);
+  if (where)
+    throw new Refusal(`There is no store ${where}. Run this with the gateway's DATA_DIR and REDIS_URL.`);
 }
 
 async function answers(connect: Connect): Promise<boolean> {

@@ -27,6 +27,8 @@ const RESTART_DELAY_MS = 500;
 const END_WITH_PARENT = `exec 3<&0; "$@" </dev/null 3<&- & p=$!
 (read _ <&3; kill $p) >/dev/null 2>&1 & wait $p`;
 
+export const privateRedisDir = (dataDir: string) => join(dataDir, "redis");
+
 /** A Redis of our own in the data folder, on a socket, syncing every write. */
 export class PrivateRedis {
   readonly socketPath: string;
@@ -42,7 +44,7 @@ export class PrivateRedis {
     /** A snapshot to load instead of keeping data of its own. */
     private readonly snapshot?: string,
   ) {
-    this.#dir = join(dataDir, "redis");
+    this.#dir = privateRedisDir(dataDir);
     mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
     this.socketPath = join(this.#dir, SOCKET);
     if (Buffer.byteLength(this.socketPath) > LONGEST_SOCKET_PATH_BYTES) {

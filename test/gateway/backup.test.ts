@@ -79,6 +79,6 @@ test("a file that is no backup, and a store with nothing in it, are refused", as
   });
   expect(await run("backup", "empty.rdb")).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("is empty"),
+    stderr: expect.stringContaining("no store"),
   });
 });

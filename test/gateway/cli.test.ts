@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { CLI, OPERATOR_TOKEN, sharedRig, startRig, tokenOf } from "../rig/index.js";
@@ -65,9 +65,28 @@ test("generated tokens are the same before and after the first start, and work",
   const on = await startRig({ start: false, gatewayConfig: { agents: undefined, operatorToken: undefined } });
   const before = await run(["token", "--agent", "default"], { on });
   await on.gateway.start({ waitFor: "ready" });
-  expect(await run(["token", "--agent", "default"], { on })).toEqual(before);
+  expect(before.stderr).toContain(`There was no store in ${on.gateway.dataDir}`);
+  expect(await run(["token", "--agent", "default"], { on })).toEqual({ ...before, stderr: "" });
   expect((await on.gateway.withToken(before.stdout.trim()).get("/v1/servers")).status).toBe(200);
   expect(JSON.parse((await run(["status", "--json"], { on })).stdout).servers).toHaveLength(1);
+});
+
+test("with a wrong DATA_DIR, commands that only look say so and make no store", async () => {
+  const on = await startRig({ gatewayConfig: { operatorToken: undefined }, start: { waitFor: "ready" } });
+  const DATA_DIR = join(on.dir, "typo");
+  for (const args of [["status"], ["doctor"], ["backup", "b.rdb"]]) {
+    const { code, stdout, stderr } = await run(args, { on, env: { DATA_DIR } });
+    expect([code, stdout + stderr]).toEqual([1, expect.stringContaining(`no store in ${DATA_DIR}`)]);
+  }
+  expect(existsSync(DATA_DIR)).toBe(false);
+});
+
+test.each([
+  ["DATA_DIR", () => join(rig.configFile, "data")],
+  ["REDIS_URL", () => "redis://:100%secret@127.0.0.1:1"],
+])("an unusable %s is refused by name, with no stack", async (name, value) => {
+  const { code, stderr } = await run(["serve"], { env: { PORT: "0", [name]: value() } });
+  expect([code, stderr.trim().split("\n")]).toEqual([1, [expect.stringContaining(name)]]);
 });
 
 test("status and doctor exit 0 for a healthy gateway", async () => {

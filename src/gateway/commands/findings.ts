@@ -99,7 +99,7 @@ export function serverFindings(server: ServerRow): Finding[] {
       ];
       if (server.drift > 0) {
         const fix = server.grant.includes("channels.lifecycle")
-          ? "The gateway keeps trying. If this lasts, /console shows which channels, and the log the server's answers."
+          ? "The gateway keeps trying. If this lasts, /console shows which channels, and the log what each attempt met."
           : 'Add "channels.lifecycle" to its "grant", so that they can be opened and closed.';
         findings.push(found("warn", `has ${counted(server.drift, "channel")} not yet as decided.`, fix));
       }

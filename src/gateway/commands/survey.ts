@@ -2,6 +2,7 @@ import { isIPv6 } from "node:net";
 import { z } from "zod";
 import { messageOf } from "../../contract/json.js";
 import { Refusal } from "../../contract/refusal.js";
+import { expectStore } from "../../queue/open-redis.js";
 import type { Environment } from "../config/environment.js";
 import { loadConfig } from "../config/load.js";
 import { httpUrlProblem } from "../config/shapes.js";
@@ -31,9 +32,11 @@ export function gatewayUrl(given: string | undefined, { host, port }: Environmen
 }
 
 export async function operatorToken({ configPath, environment }: Target): Promise<string | undefined> {
-  return (
-    process.env.MCPL_OPERATOR_TOKEN || (await readTokens(loadConfig(configPath), environment)).operator[0]
-  );
+  if (process.env.MCPL_OPERATOR_TOKEN) return process.env.MCPL_OPERATOR_TOKEN;
+  const config = loadConfig(configPath);
+  if (config.operatorTokens) return config.operatorTokens[0];
+  await expectStore(environment);
+  return (await readTokens({ ...config, agents: [] }, environment)).operator[0];
 }
 
 export const readHealth = (url: string) => ask(url, "/health", healthSchema);

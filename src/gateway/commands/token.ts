@@ -1,13 +1,21 @@
 import { Refusal } from "../../contract/refusal.js";
+import { whereNoStore } from "../../queue/open-redis.js";
 import { loadConfig } from "../config/load.js";
 import { likelyFix } from "../config/problems.js";
-import { readTokens } from "../tokens.js";
+import { needsStore, readTokens } from "../tokens.js";
 import { findTarget } from "./target.js";
 import { formatTable } from "./terminal.js";
 
 export async function token(options: { config?: string; agent?: string; operator?: boolean }): Promise<void> {
   const { configPath, environment } = findTarget(options.config);
-  const { operator, agents } = await readTokens(loadConfig(configPath), environment);
+  const config = loadConfig(configPath);
+  const where = needsStore(config) && (await whereNoStore(environment));
+  const { operator, agents } = await readTokens(config, environment);
+  if (where) {
+    console.error(
+      `There was no store ${where}, so one was made, with new tokens for a gateway that starts on it. For one that has run already, use its DATA_DIR and REDIS_URL.`,
+    );
+  }
 
   if (options.operator) {
     console.log(operator[0]);

@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { Refusal } from "../../contract/refusal.js";
 import { formatPath, wordIssue } from "./problems.js";
-import { checkedString, httpUrlProblem } from "./shapes.js";
+import { checkedString, httpUrlProblem, usableString } from "./shapes.js";
 
 const LOG_LEVELS = ["trace", "debug", "info", "warn", "error", "fatal", "silent"] as const;
 
@@ -21,9 +21,12 @@ function portProblem(text: string): string | undefined {
   return /^\d+$/.test(text) && Number(text) <= 65_535 ? undefined : "must be a number from 0 to 65535.";
 }
 
+const decodable = usableString(decodeURIComponent, "");
+
 function redisUrlProblem(url: string): string | undefined {
-  if (/^rediss?:\/\/./.test(url) && URL.canParse(url)) return undefined;
-  if (/^redis\+sentinel:\/\/[^/]+\/[^/]+(\/\d+)?$/.test(url)) return undefined;
+  const direct = /^rediss?:\/\/./.test(url) && URL.canParse(url);
+  const sentinel = /^redis\+sentinel:\/\/[^/]+\/[^/]+(\/\d+)?$/.test(url);
+  if ((direct || sentinel) && decodable.safeParse(url).success) return undefined;
   return (
     "must be redis://host:port, rediss://host:port or redis+sentinel://host:port,host:port/MASTER, " +
     "with any password percent-encoded."

@@ -6,7 +6,7 @@ import type { Redis } from "ioredis";
 import { messageOf } from "../../contract/json.js";
 import { Refusal } from "../../contract/refusal.js";
 import { META_KEY } from "../keys.js";
-import { openRedis, type RedisPlace } from "../open-redis.js";
+import { expectStore, openRedis, type RedisPlace } from "../open-redis.js";
 import { isOnPath } from "../private-redis.js";
 
 /** The master that we reached, which under Sentinel is not the address we were given. */
@@ -28,6 +28,7 @@ export async function takeBackup(place: RedisPlace, file: string): Promise<void>
   const client = ["redis-cli", "valkey-cli"].find(isOnPath);
   if (!client)
     throw new Refusal("A backup needs redis-cli or valkey-cli on PATH (apt-get install redis-tools).");
+  await expectStore(place);
   const opened = await openRedis(place, () => {}, { visitor: true });
   const draft = `${file}.${randomUUID()}`;
   try {
