@@ -160,3 +160,11 @@ test("a refusal is traced as a completion with isError, in the agent's words", a
     .toMatchObject({ tool: "channel_close", code: "unknown-channel", isError: true, agentId: "ada", text });
   expect(gateway.traces("tool:failed")).toEqual([]);
 });
+
+test("a server's own words reach the agent and stay out of the log, since they can quote anything", async () => {
+  servers.acme.fail("channels/open", -32603, "the key hunter2-hunter2 was refused");
+  await servers.acme.add("quoting");
+  expect((await gateway.call("channel_open", { channelId: "quoting" })).text).toContain("hunter2");
+  await expect.poll(() => gateway.traces("tool:completed").at(-1)).toMatchObject({ code: "server-refused" });
+  expect(gateway.output.join("\n")).not.toContain("hunter2");
+});

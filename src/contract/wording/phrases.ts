@@ -17,6 +17,9 @@ export const quoted = (words: string): string =>
     .replace(/[\p{Cc}\p{Zl}\p{Zp}]+/gu, " ")
     .replace(/[“”]/g, '"')}”`;
 
+/** For logs: a server's words can repeat a secret, or the text that it was sent. */
+export const withoutQuoted = (text: string): string => text.replace(/“[^“”]*”/g, "“…”");
+
 export const capitalised = (clause: string): string => clause.charAt(0).toUpperCase() + clause.slice(1);
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;

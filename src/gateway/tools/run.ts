@@ -1,11 +1,16 @@
 import { messageOf, type JsonObject } from "../../contract/json.js";
 import type { Outcome } from "../../contract/outcome.js";
 import { outcomeOf, type Finding } from "../../contract/wording.js";
+import { withoutQuoted } from "../../contract/wording/phrases.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";
 import type { Agent } from "../agent.js";
 import { readInput, withoutNulls } from "../arguments.js";
 import { ownTool, type PreparedTool } from "./table.js";
 import type { Call } from "./tool.js";
+
+const NUMERAL = /^\s*-?\d+(\.\d+)?\s*$/;
+// Any name can be called while its server is away.
+const LONGEST_TRACED_NAME = 100;
 
 export class UnknownTool extends Error {}
 
@@ -26,15 +31,14 @@ export async function answerWith(agent: Agent, tool: string, work: () => Promise
     outcome = outcomeOf({ kind: "not-read" });
   }
   const { ok, code, effect } = outcome;
-  // A tool's own error may quote what it was given.
-  const text = ok || code === "tool-error" ? undefined : outcome.text;
+  const text = ok ? undefined : withoutQuoted(outcome.text);
   trace({ type: "tool:completed", tool, code, effect, isError: !ok, tookMs: tookMs(), text });
   return outcome;
 }
 
 /** Runs one of our tools or a server's, for REST and MCP alike. Throws UnknownTool. */
 export function runTool(agent: Agent, name: string, args: JsonObject, call: Call): Promise<Outcome> {
-  return answerWith(agent, name, async () => {
+  return answerWith(agent, name.slice(0, LONGEST_TRACED_NAME), async () => {
     const own = ownTool(name, call.audience);
     if (own) return runOwn(agent, own, args, call);
     const finding = call.audience === "agent" ? await agent.relay.callTool(name, args, call) : undefined;
