@@ -1,11 +1,15 @@
+import { isDeepStrictEqual } from "node:util";
 import { within, type Clock } from "../contract/clock.js";
 import { messageOf } from "../contract/json.js";
 import { KeyedLock } from "../contract/keyed-lock.js";
 import type { Trace } from "../contract/traces.js";
+import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Store } from "../queue/store.js";
 import type { Agent } from "./agent.js";
 import type { Config } from "./config/config.js";
 import { loadConfig } from "./config/load.js";
+import { endStreams } from "./http/event-stream.js";
+import { bearerOf } from "./http/guard.js";
 import { Cluster } from "./replicas/cluster.js";
 import { Holdings } from "./replicas/holdings.js";
 import type { Telemetry } from "./telemetry.js";
@@ -59,11 +63,15 @@ export class Gateway {
     this.trace({ type: "gateway:ready", agentsHeld: this.holdings.serving.size });
   }
 
-  /** Gives the changed settings that only a restart applies. On a Refusal, the running config stays. */
+  /** Gives the changed settings that only a restart applies. If it throws, the running config stays. */
   reload(): Promise<string[]> {
     return this.#reloads.run("", async () => {
       const { config, tokens } = await this.#readAgain();
+      const earlier = this.bearers;
       this.bearers = bearersOf(tokens, config.metricsTokens);
+      endStreams(
+        (request) => !isDeepStrictEqual(bearerOf(request, earlier), bearerOf(request, this.bearers)),
+      );
       this.cluster.frozen = true;
       await this.holdings.reconfigure(config.agents).finally(() => (this.cluster.frozen = false));
       const needsRestart = (["durability", "leaseMs"] as const).filter(
@@ -82,6 +90,8 @@ export class Gateway {
   async #readAgain(): Promise<{ config: Config; tokens: Tokens }> {
     try {
       const config = loadConfig(this.parts.configPath);
+      // New tokens and servers are read from the store, and an emptied one would pass for a fresh start.
+      if (!(await this.cluster.survey())) throw new StoreUnavailable(this.store.problem);
       return { config, tokens: await resolveTokens(config, this.store) };
     } catch (error) {
       this.trace({ type: "gateway:reload-refused", reason: messageOf(error) });

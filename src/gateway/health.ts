@@ -33,10 +33,14 @@ export async function healthOf(gateway: Gateway | undefined): Promise<Health> {
   let quiescedAgents = 0;
   for (const config of configs) {
     const report = reportFor(gateway, config.id);
-    degraded ||= report?.degraded ?? true;
+    let unserved = config.servers.length;
+    for (const reach of REACHES) {
+      servers[reach] += report?.servers[reach] ?? 0;
+      unserved -= report?.servers[reach] ?? 0;
+    }
+    if (unserved > 0) servers.down += unserved;
+    degraded ||= unserved > 0 || (report?.degraded ?? true);
     if (report?.quiesced) quiescedAgents++;
-    if (report) for (const reach of REACHES) servers[reach] += report.servers[reach];
-    else servers.down += config.servers.length;
   }
   const storeUp = surveyed !== undefined && gateway.agents.every(({ context }) => context.store.mayAct);
   const working = degraded ? "degraded" : "ok";

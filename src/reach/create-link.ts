@@ -84,6 +84,7 @@ class ServerLink implements ManagedLink {
 
   reconfigure(settings: ServerSettings): void {
     const before = this.settings;
+    if (isDeepStrictEqual(settings, before)) return;
     this.settings = settings;
     this.session?.reconfigure(settings);
     const { phase } = this;

@@ -82,3 +82,37 @@ test("unreadable state met on a reload refuses that agent alone, until it is rep
   await gateway.admin.post("/admin/reload");
   await expect.poll(async () => (await gateway.health()).servers.up).toBe(3);
 });
+
+test("a server that didn't change is asked nothing", async () => {
+  const { gateway, server } = await startRig();
+  const asked = () => server.received("channels/list").length;
+  const before = asked();
+  await gateway.admin.post("/admin/reload");
+  await gateway.call("channel_open", { channelId: "ops" });
+  expect(asked()).toBe(before);
+});
+
+test("a token that is dropped loses its open streams, and the others keep theirs", async () => {
+  const { rig, gateway, server } = await startRig();
+  rig.configure(({ agents }) => (agents.ada.token = [tokenOf("ada"), NEW_TOKEN]));
+  await gateway.admin.post("/admin/reload");
+  const [dropped, kept] = [await gateway.stream(), await gateway.withToken(NEW_TOKEN).stream()];
+  rig.configure(({ agents }) => (agents.ada.token = NEW_TOKEN));
+  await gateway.admin.post("/admin/reload");
+  await server.mention("ops", "for the new token alone");
+  await expect.poll(() => kept.events).toHaveLength(1);
+  expect(dropped.events).toEqual([]);
+  await dropped.ended;
+});
+
+test("with the store away or emptied, a reload is refused as that, and makes no new tokens", async () => {
+  const { rig, gateway } = await startRig({ redis: true, agents: { ada: { servers: ["acme"] } } });
+  rig.configure(({ agents }) => (agents.bob = { servers: [] }));
+  const refused = { status: 503, body: { code: "store-refused", effect: "none" } };
+  await rig.redis.kill();
+  expect(await gateway.admin.post("/admin/reload")).toMatchObject(refused);
+  await rig.redis.start({ empty: true });
+  await expect.poll(() => gateway.traces("store:down").at(-1)?.reason).toContain("emptied");
+  expect(await gateway.admin.post("/admin/reload")).toMatchObject(refused);
+  expect(await rig.store().exists("mcpl:tokens")).toBe(0);
+});

@@ -10,7 +10,13 @@ async function startPair(options = {}) {
   const started = await startRig({ redis: true, gatewayConfig: { leaseMs: 2000 }, ...options });
   const standby = started.rig.addGateway();
   await standby.start();
-  return { server: started.server, servers: started.servers, holder: started.gateway, standby };
+  return {
+    rig: started.rig,
+    server: started.server,
+    servers: started.servers,
+    holder: started.gateway,
+    standby,
+  };
 }
 
 test("replicas spread the agents, and each answers for all of them", async () => {
@@ -90,4 +96,27 @@ test("a holder that wakes from a pause changes nothing, hands over what it heard
   expect(holder.traces("lease:lost")).toHaveLength(1);
   await expect.poll(() => holder.heard()).toEqual(["said during the pause"]);
   expect(await holdersSeenBy(holder)).toEqual([standby.url]);
+});
+
+test("a server that moves to an agent on another replica waits until the first has let it go", async () => {
+  const { rig, holder, standby, server } = await startPair({
+    agents: { ada: { servers: ["acme"] }, bob: { servers: [] } },
+  });
+  await expect
+    .poll(async () => new Set(await holdersSeenBy(holder)))
+    .toEqual(new Set([holder.url, standby.url]));
+  const [adas, bobs] =
+    (await holdersSeenBy(holder))[0] === holder.url ? [holder, standby] : [standby, holder];
+  await server.ready();
+  rig.configure(({ agents }) => ([agents.ada.servers, agents.bob.servers] = [[], ["acme"]]));
+  bobs.signal("SIGHUP");
+  await until("its reload", () => bobs.traces("gateway:reloaded").length > 0);
+  expect((await bobs.as("bob").get("/v1/servers")).body.servers).toEqual([]);
+  expect((await bobs.health()).status).toBe("degraded");
+  await adas.call("channel_open", { channelId: "ops" });
+
+  adas.signal("SIGHUP");
+  await expect.poll(async () => (await bobs.as("bob").server("acme"))?.reach).toBe("up");
+  expect(await bobs.as("bob").channel("ops")).toMatchObject({ desired: "open", source: "agent" });
+  expect(server.sessions.filter(({ closed }) => !closed)).toHaveLength(1);
 });

@@ -9,6 +9,8 @@ export type GatewayTrace =
   | { type: "gateway:reload-refused"; reason: string }
   | { type: "agent:refused"; reason: string }
   | { type: "agent:mode"; quiesced: boolean }
+  /** Another replica's config still gives it to another agent. */
+  | { type: "server:held-elsewhere"; serverId: string }
   | { type: "http:failed"; path: string; error: string }
   /** A refusal is a completion with `isError`, and its words. */
   | {
@@ -31,6 +33,7 @@ export const GATEWAY_LEVELS: Levels<GatewayTrace> = {
   "gateway:reload-refused": "error",
   "agent:refused": "error",
   "agent:mode": "info",
+  "server:held-elsewhere": "warn",
   "http:failed": "error",
   "tool:completed": "debug",
   "tool:failed": "error",

@@ -28,12 +28,18 @@ export function checkSite({ headers: { host = "", origin } }: IncomingMessage, s
   }
 }
 
+const tokenOf = (request: IncomingMessage) => BEARER.exec(request.headers.authorization ?? "")?.[1];
+
+export const bearerOf = (request: IncomingMessage, bearers: Map<string, Bearer>) =>
+  bearers.get(tokenOf(request) ?? "");
+
 export function authenticate(request: IncomingMessage, bearers: Map<string, Bearer>): Bearer {
-  const token = BEARER.exec(request.headers.authorization ?? "")?.[1];
-  const bearer = token === undefined ? undefined : bearers.get(token);
+  const bearer = bearerOf(request, bearers);
   if (bearer) return bearer;
   const found =
-    token === undefined ? "Send a token as Authorization: Bearer <token>." : "The token is not known.";
+    tokenOf(request) === undefined
+      ? "Send a token as Authorization: Bearer <token>."
+      : "The token is not known.";
   throw new Problem(401, "unauthorized", `${found} The command "mcpl-gateway token" shows the tokens.`);
 }
 

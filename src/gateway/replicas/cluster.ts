@@ -99,7 +99,8 @@ export class Cluster {
   async #takeSurvey(): Promise<Survey | undefined> {
     const { store, holdings } = this;
     const agents = [...holdings.serving.values()].map(({ agent }) => reportOn(agent));
-    const report = this.#left ? undefined : JSON.stringify({ url: this.url, agents } satisfies ReplicaReport);
+    const ours: ReplicaReport = { url: this.url, agents, owners: holdings.owners };
+    const report = this.#left ? undefined : JSON.stringify(ours);
     const agentIds = holdings.configs.map(({ id }) => id);
     const survey = await store.survey(report, agentIds);
     if (!survey) return undefined;
@@ -110,6 +111,7 @@ export class Cluster {
       return peer && peer.url !== this.url ? [{ ...peer, replicaId }] : [];
     });
     this.#leases = survey.leases;
+    holdings.peerClaims.update(this.peers, this.clock.monotonicMs());
     const holders = new Set(this.peers.map(({ replicaId }) => replicaId));
     if (this.peers.some(({ replicaId }) => !earlier.includes(replicaId))) {
       for (const holding of holdings.serving.values()) holding.unwanted = false;
@@ -156,6 +158,7 @@ export class Cluster {
         if (holding) holding.unwanted = unwanted;
       });
     }
+    holdings.takeFreedServers();
     const wanted = [...serving].filter(([, holding]) => !holding.unwanted);
     for (const [agentId] of wanted.slice(this.#share)) void holdings.letGo(agentId);
   }

@@ -6,6 +6,7 @@ import type { Store } from "../../queue/store.js";
 import { Agent } from "../agent.js";
 import type { AgentConfig } from "../config/config.js";
 import type { Telemetry } from "../telemetry.js";
+import { PeerClaims } from "./claims.js";
 import { Holding } from "./holding.js";
 
 const RETRY_REFUSED_MS = 5000;
@@ -14,6 +15,9 @@ const RELEASE_MS = 1000;
 /** The agents that this process holds: taking them, letting them go, and reconfiguring them. */
 export class Holdings {
   readonly serving = new Map<string, Holding>();
+  readonly peerClaims = new PeerClaims();
+  /** Each agent's servers here, from before their state is read until its last write. */
+  readonly #claims = new Map<string, Set<string>>();
   readonly #refusals = new Map<string, { reason: string; retryAtMs: number }>();
   /** One change at a time per agent. */
   readonly #changes = new KeyedLock();
@@ -25,6 +29,13 @@ export class Holdings {
     private readonly clock: Clock,
     private readonly telemetry: Telemetry,
   ) {}
+
+  /** Each server that runs here, with its agent. */
+  get owners(): [serverId: string, agentId: string][] {
+    return [...this.#claims].flatMap(([agentId, ids]) =>
+      [...ids].map((id): [string, string] => [id, agentId]),
+    );
+  }
 
   /** Why the agent's state couldn't be restored, the last time we tried. */
   refusalOf(agentId: string): string | undefined {
@@ -45,17 +56,18 @@ export class Holdings {
     const leased = await this.store.acquire(config.id, trace);
     if (!leased) return undefined;
     try {
-      return await Agent.restore(config, leased.store, leased.jobs, this.clock, trace);
+      return await Agent.restore(this.#claim(config), leased.store, leased.jobs, this.clock, trace);
     } catch (error) {
       await within(this.clock, RELEASE_MS, leased.store.release());
       leased.store.close();
+      this.#claims.delete(config.id);
       throw error;
     }
   }
 
   async serve(agent: Agent): Promise<void> {
     const { agentId, store } = agent.context;
-    if (this.#closed || store.deposed) return agent.stop();
+    if (this.#closed || store.deposed) return agent.stop().finally(() => this.#claims.delete(agentId));
     const holding = new Holding(agent);
     this.#refusals.delete(agentId);
     this.serving.set(agentId, holding);
@@ -86,24 +98,21 @@ export class Holdings {
     const earlier = this.configs;
     this.configs = configs;
     this.#refusals.clear();
-    const change = (config: AgentConfig, work: (agent: Agent) => Promise<void>) =>
-      this.#changes.run(config.id, async () => {
-        const holding = this.serving.get(config.id);
-        if (holding) await work(holding.agent);
-      });
     const removed = earlier.filter(({ id }) => !configs.some((config) => config.id === id));
     await Promise.all([
       ...removed.map(({ id }) => this.#changes.run(id, async () => {}).then(() => this.letGo(id))),
-      ...configs.map((config) => change(config, (agent) => agent.dropServers(config))),
+      ...configs.map((config) => this.#dropServers(config)),
     ]);
-    await Promise.all(
-      configs.map((config) =>
-        change(config, (agent) => agent.takeOn(config)).catch((error: unknown) => {
-          this.#refuse(config.id, error);
-          return this.letGo(config.id);
-        }),
-      ),
-    );
+    await Promise.all(configs.map((config) => this.#takeOn(config)));
+  }
+
+  /** Starts the servers that had to wait for another replica to let them go. */
+  takeFreedServers(): void {
+    for (const config of this.configs) {
+      const claimed =
+        this.serving.has(config.id) && !this.isChanging(config.id) && this.#claims.get(config.id);
+      if (claimed && this.#ours(config).length > claimed.size) void this.#takeOn(config);
+    }
   }
 
   async close(): Promise<void> {
@@ -111,11 +120,48 @@ export class Holdings {
     await Promise.all(this.configs.map(({ id }) => this.letGo(id)));
   }
 
+  #change(agentId: string, work: (agent: Agent) => Promise<void>): Promise<void> {
+    return this.#changes.run(agentId, async () => {
+      const holding = this.serving.get(agentId);
+      if (holding) await work(holding.agent);
+    });
+  }
+
+  #dropServers(config: AgentConfig): Promise<void> {
+    return this.#change(config.id, async (agent) => {
+      await agent.dropServers(config);
+      this.#claims.set(config.id, new Set(agent.servers.links.map(({ id }) => id)));
+    });
+  }
+
+  #takeOn(config: AgentConfig): Promise<void> {
+    return this.#change(config.id, (agent) => agent.takeOn(this.#claim(config))).catch((error: unknown) => {
+      this.#refuse(config.id, error);
+      return this.letGo(config.id);
+    });
+  }
+
+  /** The agent's servers, less those that another replica has yet to let go. */
+  #ours({ id: agentId, servers }: AgentConfig): AgentConfig["servers"] {
+    const claimed = this.#claims.get(agentId);
+    return servers.filter(({ id }) => claimed?.has(id) || !this.peerClaims.contests(id, agentId));
+  }
+
+  #claim(config: AgentConfig): AgentConfig {
+    const servers = this.#ours(config);
+    this.#claims.set(config.id, new Set(servers.map(({ id }) => id)));
+    for (const { id: serverId } of config.servers.filter((server) => !servers.includes(server)))
+      this.telemetry.traceFor(config.id)({ type: "server:held-elsewhere", serverId });
+    return { ...config, servers };
+  }
+
   /** New calls stop reaching the agent at once, even while another change is under way. */
   #end(agentId: string, holding: Holding | undefined, stop: () => Promise<void>): Promise<void> {
     const serving = holding !== undefined && this.serving.get(agentId) === holding;
     if (serving) this.serving.delete(agentId);
-    return this.#changes.run(agentId, serving ? stop : async () => {});
+    return this.#changes.run(agentId, async () => {
+      if (serving) await stop().finally(() => this.#claims.delete(agentId));
+    });
   }
 
   #refuse(agentId: string, error: unknown): void {

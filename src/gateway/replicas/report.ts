@@ -14,7 +14,12 @@ export const agentReport = z.object({
 });
 export type AgentReport = z.infer<typeof agentReport>;
 
-const replicaReport = z.object({ url: z.string(), agents: z.array(agentReport) });
+const replicaReport = z.object({
+  url: z.string(),
+  agents: z.array(agentReport),
+  /** Each server that it runs, with its agent. */
+  owners: z.array(z.tuple([z.string(), z.string()])),
+});
 
 /** What a replica tells the others, through the store. */
 export type ReplicaReport = z.infer<typeof replicaReport>;

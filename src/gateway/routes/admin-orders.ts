@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { messageOf } from "../../contract/json.js";
+import { Refusal } from "../../contract/refusal.js";
 import { named } from "../../contract/wording/phrases.js";
+import { UnreadableState } from "../../queue/restore.js";
 import type { Gateway } from "../gateway.js";
 import { Problem, storeProblem } from "../http/problem.js";
 import { askPeers } from "../replicas/ask-peers.js";
@@ -17,6 +19,14 @@ function agentsNamed({ holdings }: Gateway, agent: string | undefined): string[]
   if (agent === undefined) return ids;
   if (ids.includes(agent)) return [agent];
   throw new Problem(404, "unknown-agent", `There is no agent ${named(agent)}.`);
+}
+
+function reloadProblem(error: unknown): Problem {
+  const detail = `The running config stays. ${messageOf(error)}`;
+  if (error instanceof UnreadableState)
+    return new Problem(503, error.passing ? "store-refused" : "state-unreadable", detail);
+  if (error instanceof Refusal) return new Problem(400, "invalid-config", detail);
+  return new Problem(503, "store-refused", `The running config stays: the store can't take a write.`);
 }
 
 const modeRoute = (path: string, mode: "serving" | "quiesced", summary: string) =>
@@ -68,7 +78,7 @@ export const ADMIN_ORDER_ROUTES = [
     async handle(gateway, { request }) {
       const { holdings, cluster } = gateway;
       const needsRestart = await gateway.reload().catch((error: unknown) => {
-        throw new Problem(400, "invalid-config", `The running config stays. ${messageOf(error)}`);
+        throw reloadProblem(error);
       });
       const answers = await askPeers(cluster.peers, request, PEER_WAIT_MS);
       return {
