@@ -8,7 +8,6 @@ import { readInput, withoutNulls } from "../arguments.js";
 import { ownTool, type PreparedTool } from "./table.js";
 import type { Call } from "./tool.js";
 
-const NUMERAL = /^\s*-?\d+(\.\d+)?\s*$/;
 // Any name can be called while its server is away.
 const LONGEST_TRACED_NAME = 100;
 
