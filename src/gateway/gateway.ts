@@ -84,7 +84,10 @@ export class Gateway {
 
   async stop(): Promise<void> {
     this.phase = "stopping";
-    await Promise.all([within(this.clock, LEAVE_MS, this.cluster.leave()), this.holdings.close()]);
+    await Promise.all([
+      within(this.clock, LEAVE_MS, this.cluster.leave()),
+      this.holdings.close(this.cluster.peers.length > 0),
+    ]);
   }
 
   async #readAgain(): Promise<{ config: Config; tokens: Tokens }> {

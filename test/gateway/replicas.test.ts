@@ -120,3 +120,15 @@ test("a server that moves to an agent on another replica waits until the first h
   expect(await bobs.as("bob").channel("ops")).toMatchObject({ desired: "open", source: "agent" });
   expect(server.sessions.filter(({ closed }) => !closed)).toHaveLength(1);
 });
+
+test("a post that hangs through a handover is unconfirmed on both replicas", async () => {
+  const { holder, standby, server } = await startPair({ gatewayConfig: { leaseMs: 60_000 } });
+  server.mute("channels/publish");
+  const posting = holder.call("channel_publish", { channelId: "ops", content: "stuck", requestId: "k" });
+  await until("the post", () => server.received("channels/publish").length > 0);
+  const stopped = holder.stop();
+  expect((await posting).code).toBe("unconfirmed");
+  await stopped;
+  await until("the takeover", () => standby.traces("lease:acquired").length > 0);
+  expect((await standby.get("/v1/posts/k")).body.state).toBe("unconfirmed");
+});

@@ -2,6 +2,8 @@ import { within } from "../../contract/clock.js";
 import type { Agent } from "../agent.js";
 
 const DRAIN_MS = 4000;
+// Nobody serves the agent meanwhile. Posts in flight get a second more as it stops.
+export const HANDOVER_DRAIN_MS = 500;
 
 /** An agent that this process serves, and the calls it has in flight. */
 export class Holding {
@@ -21,12 +23,12 @@ export class Holding {
   }
 
   /** Lets calls in flight end, then stops. */
-  async drain(): Promise<void> {
+  async drain(drainMs = DRAIN_MS): Promise<void> {
     this.agent.endWaits();
     if (this.#calls > 0) {
       await within(
         this.agent.context.clock,
-        DRAIN_MS,
+        drainMs,
         new Promise<void>((resolve) => (this.#drained = resolve)),
       );
     }

@@ -7,7 +7,7 @@ import { Agent } from "../agent.js";
 import type { AgentConfig } from "../config/config.js";
 import type { Telemetry } from "../telemetry.js";
 import { PeerClaims } from "./claims.js";
-import { Holding } from "./holding.js";
+import { HANDOVER_DRAIN_MS, Holding } from "./holding.js";
 
 const RETRY_REFUSED_MS = 5000;
 const RELEASE_MS = 1000;
@@ -89,9 +89,9 @@ export class Holdings {
     });
   }
 
-  letGo(agentId: string): Promise<void> {
+  letGo(agentId: string, drainMs?: number): Promise<void> {
     const holding = this.serving.get(agentId);
-    return this.#end(agentId, holding, async () => holding?.drain());
+    return this.#end(agentId, holding, async () => holding?.drain(drainMs));
   }
 
   async reconfigure(configs: AgentConfig[]): Promise<void> {
@@ -115,9 +115,10 @@ export class Holdings {
     }
   }
 
-  async close(): Promise<void> {
+  /** `awaited`: another replica is there to take the agents over. */
+  async close(awaited: boolean): Promise<void> {
     this.#closed = true;
-    await Promise.all(this.configs.map(({ id }) => this.letGo(id)));
+    await Promise.all(this.configs.map(({ id }) => this.letGo(id, awaited ? HANDOVER_DRAIN_MS : undefined)));
   }
 
   #change(agentId: string, work: (agent: Agent) => Promise<void>): Promise<void> {
