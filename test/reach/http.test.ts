@@ -88,6 +88,10 @@ test("an HTTP+SSE server is called with our headers, and the end of its stream i
   const first = await up();
   const { result } = await first.request("about", {});
   expect(result.headers.authorization).toBe("Bearer the-token");
+  expect(await first.request("large", { bytes: LIMITS.frameBytes })).toEqual({
+    kind: "no-answer",
+    why: "unreadable",
+  });
   const hanging = first.request("hang", {});
   await first.request("about", {});
   await fetch(`${url}/end-stream`);

@@ -10,6 +10,7 @@ import type { Reply } from "../link.js";
 import { RPC } from "../rpc-error.js";
 import type { Endpoint } from "../settings.js";
 import { boundedFetch } from "./bounded-fetch.js";
+import { LineSplitter } from "./lines.js";
 import { networkFailure, neverConnected } from "./network-failure.js";
 import type { Transport, TransportEvents } from "./transport.js";
 
@@ -35,11 +36,13 @@ export function openHttp(
     fetch: requests.fetch,
   });
   const streamable = client instanceof StreamableHTTPClientTransport ? client : undefined;
+  const lines = new LineSplitter(events);
   client.onmessage = (message) => {
     events.opened();
     // An answer this deep may be too deep to write out again.
-    if (!("method" in message) && nestsTooDeep(message)) fail(message, UNREADABLE);
-    else events.frame(Buffer.from(JSON.stringify(message)));
+    if (!("method" in message) && nestsTooDeep(message)) return fail(message, UNREADABLE);
+    // For the frame limit, which nothing has applied to a message from the event stream.
+    lines.push(Buffer.from(`${JSON.stringify(message)}\n`));
   };
   // With HTTP+SSE the stream is the session: the SDK would quietly open another, with no handshake.
   client.onerror = (error) =>
