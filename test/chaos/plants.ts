@@ -17,12 +17,12 @@ export const PLANTS = new Map<string, Plant>(
         [
           "lifecycle/decide.js",
           'return record(channel, channel.draft(change, "agent"));',
-          `if (change === "closed") void channel.server.link.connection?.request("channels/close", { channelId: channel.id });
+          `void channel.server.link.connection?.request(change === "open" ? "channels/open" : "channels/close", { channelId: channel.id });
           return record(channel, channel.draft(change, "agent"));`,
         ],
       ],
       shows: "unrecorded request",
-      only: /refuses writes|answers late/,
+      only: /refuses writes|request lost/,
     },
     "resend-unconfirmed": {
       patches: [["speech/outbox.js", 'record.state === "leaving" ? "crash"', 'false ? "crash"']],
