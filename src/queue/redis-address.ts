@@ -15,6 +15,8 @@ const ONCE_OR_NOT_AT_ALL: RedisOptions = {
   socketTimeout: 3000,
   connectTimeout: 2000,
   retryStrategy: () => 100,
+  // Otherwise it waits as long as a loading Redis guesses, up to 10 s, and the lease goes to another meanwhile.
+  maxLoadingRetryTime: 100,
   scripts: SCRIPTS,
 };
 
