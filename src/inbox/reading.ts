@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Audience } from "../contract/events.js";
 import { KeyedLock } from "../contract/keyed-lock.js";
 import type { AgentContext } from "../queue/agent-context.js";
+import { StoreUnavailable } from "../queue/agent-store.js";
 import { compare, earlier, later, type Position } from "../queue/event-log.js";
 import type { Table } from "../queue/table.js";
 import type { Feed } from "./feed.js";
@@ -58,11 +59,14 @@ export class Reading {
     context.mode.on("resumed", ring);
   }
 
-  /** Undefined for a cursor that can't be ours, since reading after it could skip events. */
+  /** Undefined for a cursor that can't be ours, since reading after it could skip events. Throws StoreUnavailable. */
   position(audience: Audience, cursor: string): Position | undefined {
     const feed = this.feeds[audience];
     const position = feed.positionOf(cursor);
     if (!position || position.ms > Math.max(feed.landed.ms, this.context.clock.nowMs())) return undefined;
+    // A later holder may have given it, and moving it back would serve events again.
+    if (compare(position, feed.landed) > 0 && !this.context.store.mayAct)
+      throw new StoreUnavailable("the cursor is ahead of this holder");
     // A store that was restored from a backup ends before the cursors that it once gave.
     return earlier(position, feed.landed);
   }

@@ -41,6 +41,7 @@ export class AgentStore extends EventEmitter<StoreEvents> {
     private readonly lease: Lease,
     readonly clock: Clock,
     private readonly trace: Trace,
+    private readonly isShared: () => boolean,
   ) {
     super();
     this.setMaxListeners(0);
@@ -64,6 +65,11 @@ export class AgentStore extends EventEmitter<StoreEvents> {
   /** Whether a frame with an effect may leave: the lease is live, and no write has failed or is in doubt. */
   get mayAct(): boolean {
     return this.#journal.sound;
+  }
+
+  /** The lease has run out and another replica may have taken it, so memory is no ground for an answer. */
+  get mayBeOutdated(): boolean {
+    return this.isShared() && this.clock.monotonicMs() >= this.lease.deadlineMs;
   }
 
   /** The key of one of this agent's states. */

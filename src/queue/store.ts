@@ -41,6 +41,8 @@ export interface StoreOptions extends RedisPlace {
 /** This process's Redis: checked at the start, watched while we run, and the source of leases. */
 export class Store {
   readonly replicaId = randomUUID();
+  /** Another replica has been seen on it. That one may be back without our seeing, so this is for good. */
+  shared = false;
   readonly #runner: ScriptRunner;
   #problem?: string;
   #upSinceMs: number;
@@ -135,7 +137,7 @@ export class Store {
     }
     trace({ type: "lease:acquired", fence: lease.fence });
     return {
-      store: new AgentStore(runner, lease, this.clock, trace),
+      store: new AgentStore(runner, lease, this.clock, trace, () => this.shared),
       jobs: new BullJobs(agentId, connect, this.clock, trace),
     };
   }

@@ -3,7 +3,6 @@ import type { ContentBlock } from "../contract/events.js";
 import { storeObstacle } from "../contract/obstacle.js";
 import { SPEECH_LIMITS } from "../contract/posts.js";
 import type { Finding } from "../contract/wording.js";
-import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Batch } from "../queue/batch.js";
 import type { Admission, Admitted, Submission, Terms } from "./admission.js";
 import { isRoute, type Destinations, type Unrouted } from "./destinations.js";
@@ -28,16 +27,7 @@ const UNKNOWN_ACK: Finding = { kind: "invalid-arguments", problem: "ack isn't th
 const aimOf = ({ target, replyTo, channelId, serverId, threadId }: Address) =>
   fingerprint([target, replyTo, channelId, serverId, threadId]);
 
-/** A call whose key couldn't be looked up may repeat one that was posted, so it mustn't read as "not posted". */
-function mindingKey({ requestId }: Sending, answer: Promise<Finding>): Promise<Finding> {
-  if (requestId === undefined) return answer;
-  return answer.catch((error: unknown) => {
-    if (error instanceof StoreUnavailable) return { kind: "key-not-read" };
-    throw error;
-  });
-}
-
-/** Turns calls into posts, once for each key. Without a key, both ways in may throw StoreUnavailable first. */
+/** Turns calls into posts, once for each key. Both ways in throw StoreUnavailable before anything happens. */
 export class Sender {
   constructor(
     private readonly outbox: Outbox,
@@ -45,16 +35,7 @@ export class Sender {
     private readonly destinations: Destinations,
   ) {}
 
-  publish(content: ContentBlock[], address: Address, sending: Sending): Promise<Finding> {
-    return mindingKey(sending, this.#publish(content, address, sending));
-  }
-
-  /** `ack` is recorded in the same write as the words. */
-  speak(text: string, address: Address, sending: Sending, ack?: string): Promise<Finding> {
-    return mindingKey(sending, this.#speak(text, address, sending, ack));
-  }
-
-  async #publish(content: ContentBlock[], address: Address, sending: Sending): Promise<Finding> {
+  async publish(content: ContentBlock[], address: Address, sending: Sending): Promise<Finding> {
     const route = await this.destinations.resolve(address);
     const { requestId } = sending;
     const id = requestId ?? randomUUID();
@@ -68,7 +49,8 @@ export class Sender {
     return "refusal" in verdict ? verdict.refusal : (verdict.answers[0] ?? NO_WORDS);
   }
 
-  async #speak(text: string, address: Address, sending: Sending, ack?: string): Promise<Finding> {
+  /** `ack` is recorded in the same write as the words. */
+  async speak(text: string, address: Address, sending: Sending, ack?: string): Promise<Finding> {
     // Routing millions of lines would stall the process for longer than its lease.
     if (text.split(/\r\n?|\n/, SPEECH_LIMITS.lines + 1).length > SPEECH_LIMITS.lines)
       return { kind: "speech-too-large", limit: "lines" };

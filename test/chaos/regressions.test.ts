@@ -1,6 +1,7 @@
 // What the campaign found, each made to happen every time.
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { startRig, type Gateway } from "../rig/index.js";
+import { RedisProxy } from "../rig/redis-proxy.js";
 
 const posting = (gateway: Gateway) =>
   expect.poll(async () => (await gateway.call("channel_publish", { channelId: "ops", content: "hi" })).code);
@@ -46,4 +47,38 @@ test("a repeat whose key can't be looked up doesn't deny the earlier post", asyn
   redis.proxy.mend();
   for (const repeat of repeats) await expect.poll(repeat).toMatchObject({ effect: "done" });
   expect(server.postedTexts()).toEqual(["one", "two"]);
+});
+
+test("a holder that is cut off from Redis answers nothing from what it remembers", async () => {
+  const { rig, gateway, server, redis } = await startRig({
+    redis: true,
+    gatewayConfig: { leaseMs: 2000 },
+    agents: { ada: { servers: ["acme"] }, bo: { servers: [] } },
+  });
+  const ownWay = await new RedisProxy(redis.socketPath).listen();
+  onTestFinished(() => ownWay.close());
+  const standby = rig.addGateway({ REDIS_URL: ownWay.url });
+  await standby.start();
+  await expect
+    .poll(async () => (await gateway.call("channel_open", { channelId: "ops" })).effect)
+    .toBe("done");
+  // It hands over its second agent once it has seen the standby.
+  await expect.poll(() => gateway.traces("lease:released")).toMatchObject([{ agentId: "bo" }]);
+
+  redis.proxy.cut();
+  await expect.poll(() => standby.traces("channels:registered")).not.toEqual([]);
+  await expect
+    .poll(async () => (await standby.call("channel_close", { channelId: "ops" })).effect)
+    .toBe("done");
+  await server.push("news");
+  const { cursor } = await standby.inbox();
+
+  const refused = { code: "store-refused", effect: "none" };
+  expect(await gateway.call("channel_list")).toMatchObject(refused);
+  expect(await gateway.call("channel_decline", { channelId: "ops", messageId: "m1" })).toMatchObject(refused);
+  expect(await gateway.get(`/v1/inbox?after=${cursor}`)).toMatchObject({ status: 503, body: refused });
+  expect(await gateway.post("/v1/inbox/ack", { id: cursor })).toMatchObject({ status: 503, body: refused });
+
+  redis.proxy.mend();
+  await expect.poll(async () => (await gateway.channel("ops")).desired).toBe("closed");
 });

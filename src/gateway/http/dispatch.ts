@@ -5,11 +5,12 @@ import type { Gateway } from "../gateway.js";
 import { FORWARDED_HEADER } from "../replicas/forwarder.js";
 import type { Route } from "../routes/route.js";
 import { runRoute } from "./exchange.js";
-import { Problem } from "./problem.js";
+import { Problem, storeProblem } from "./problem.js";
 
 // Long enough to ride out an orderly handover.
 const HOLDER_WAIT_MS = 2000;
 const HOLDER_POLL_MS = 50;
+const RENEWAL_WAIT_MS = 200;
 
 /** Runs an agent's route here, or passes the call to the replica that holds the agent. */
 export async function dispatch(
@@ -22,6 +23,14 @@ export async function dispatch(
   const { holdings, cluster, clock } = gateway;
   for (let waitedMs = 0; waitedMs <= HOLDER_WAIT_MS; waitedMs += HOLDER_POLL_MS) {
     const holding = holdings.serving.get(agentId);
+    if (holding?.agent.context.store.mayBeOutdated) {
+      // If the store is there, the next renewal tells whose the agent is.
+      if (waitedMs < RENEWAL_WAIT_MS) {
+        await sleep(clock, HOLDER_POLL_MS);
+        continue;
+      }
+      if (!route.runsTools) throw storeProblem("refused");
+    }
     if (holding) {
       holding.enter();
       try {

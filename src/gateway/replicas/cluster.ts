@@ -75,7 +75,10 @@ export class Cluster {
     }
     await Promise.all([...restored.values()].map((agent) => this.holdings.serve(agent)));
     this.#stopWatching = repeat(this.clock, SURVEY_EVERY_MS, async () => {
-      if ((await this.survey()) && !this.frozen && !this.#left) this.#rebalance();
+      if (!(await this.survey())) return;
+      // Not during the boot, when a peer may be an earlier life of this gateway.
+      this.store.shared ||= this.peers.length > 0;
+      if (!this.frozen && !this.#left) this.#rebalance();
     });
   }
 

@@ -27,6 +27,8 @@ export interface Route<Subject, Query extends z.ZodType = z.ZodType, Body extend
   body?: Body;
   /** The schema of a JSON answer, or another answer's media type. */
   answer: z.ZodType | string;
+  /** It answers through `answerWith`, which words its own refusals. */
+  runsTools?: true;
   /** 200 by default. */
   status?: number;
   /**

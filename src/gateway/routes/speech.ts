@@ -40,14 +40,20 @@ export const SPEECH_ROUTES: Route<Agent>[] = [
       ...waitingTerms,
     }),
     answer: outcomeSchema,
+    runsTools: true,
     handle: (agent, { body: { text, replyTo, channelId, serverId, ...how }, request }) =>
-      answerWith(agent, "speech", async () => {
-        const header = request.get("idempotency-key");
-        const problem = channelId === "" ? "channelId can't be empty" : keyProblem(how.requestId, header);
-        if (problem) return { kind: "invalid-arguments", problem };
-        const requestId = how.requestId ?? header;
-        return agent.speech.speak(text, { replyTo, channelId, serverId }, { ...how, requestId });
-      }),
+      answerWith(
+        agent,
+        "speech",
+        async () => {
+          const header = request.get("idempotency-key");
+          const problem = channelId === "" ? "channelId can't be empty" : keyProblem(how.requestId, header);
+          if (problem) return { kind: "invalid-arguments", problem };
+          const requestId = how.requestId ?? header;
+          return agent.speech.speak(text, { replyTo, channelId, serverId }, { ...how, requestId });
+        },
+        how.requestId ?? request.get("idempotency-key"),
+      ),
   }),
   agentRoute({
     method: "get",

@@ -45,6 +45,7 @@ export const TOOL_ROUTES = [
     summary: "The tools over MCP Streamable HTTP.",
     query,
     answer: "application/json",
+    runsTools: true,
     handle: serveMcp,
   }),
   agentRoute({
@@ -54,6 +55,7 @@ export const TOOL_ROUTES = [
     summary: "Call a tool. The body is its arguments.",
     query,
     answer: outcomeSchema,
+    runsTools: true,
     async handle(agent, exchange) {
       const { name = "" } = exchange.params;
       const { body } = exchange;

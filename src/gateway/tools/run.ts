@@ -11,15 +11,23 @@ import type { Call } from "./tool.js";
 // Any name can be called while its server is away.
 const LONGEST_TRACED_NAME = 100;
 
+const POSTING_TOOLS = new Set(["channel_publish", "speak_in_channel"]);
+
 export class UnknownTool extends Error {}
 
-/** The one place where a tool's end is worded and traced. */
-export async function answerWith(agent: Agent, tool: string, work: () => Promise<Finding>): Promise<Outcome> {
-  const { clock, trace } = agent.context;
+/** The one place where a tool's end is worded and traced. `key` is the caller's name for a post. */
+export async function answerWith(
+  agent: Agent,
+  tool: string,
+  work: () => Promise<Finding>,
+  key?: unknown,
+): Promise<Outcome> {
+  const { clock, store, trace } = agent.context;
   const startedMs = clock.monotonicMs();
   const tookMs = () => Math.round((clock.monotonicMs() - startedMs) * 100) / 100;
   let outcome: Outcome;
   try {
+    if (store.mayBeOutdated) throw new StoreUnavailable("the lease has run out");
     outcome = outcomeOf(await work());
   } catch (error) {
     if (!(error instanceof StoreUnavailable)) {
@@ -27,7 +35,8 @@ export async function answerWith(agent: Agent, tool: string, work: () => Promise
         trace({ type: "tool:failed", tool, error: messageOf(error), tookMs: tookMs() });
       throw error;
     }
-    outcome = outcomeOf({ kind: "not-read" });
+    // It may repeat a call that posted, so it mustn't read as "not posted".
+    outcome = outcomeOf({ kind: key ? "key-not-read" : "not-read" });
   }
   const { ok, code, effect } = outcome;
   const text = ok ? undefined : withoutQuoted(outcome.text);
@@ -37,13 +46,18 @@ export async function answerWith(agent: Agent, tool: string, work: () => Promise
 
 /** Runs one of our tools or a server's, for REST and MCP alike. Throws UnknownTool. */
 export function runTool(agent: Agent, name: string, args: JsonObject, call: Call): Promise<Outcome> {
-  return answerWith(agent, name.slice(0, LONGEST_TRACED_NAME), async () => {
-    const own = ownTool(name, call.audience);
-    if (own) return runOwn(agent, own, args, call);
-    const finding = call.audience === "agent" ? await agent.relay.callTool(name, args, call) : undefined;
-    if (!finding) throw new UnknownTool();
-    return finding;
-  });
+  return answerWith(
+    agent,
+    name.slice(0, LONGEST_TRACED_NAME),
+    async () => {
+      const own = ownTool(name, call.audience);
+      if (own) return runOwn(agent, own, args, call);
+      const finding = call.audience === "agent" ? await agent.relay.callTool(name, args, call) : undefined;
+      if (!finding) throw new UnknownTool();
+      return finding;
+    },
+    POSTING_TOOLS.has(name) && (args.requestId ?? call.idempotencyKey),
+  );
 }
 
 function runOwn(agent: Agent, { tool }: PreparedTool, args: JsonObject, call: Call) {
