@@ -44,7 +44,9 @@ export class Caller {
   async decide(channel: Channel, verb: Verb, more: { messageId?: string; backscroll?: number } = {}) {
     const [tool, fixed] = TOOLS[verb];
     const answer = await this.call(`POST /v1/tools/${tool}`, { channelId: channel.id, ...fixed, ...more });
-    channel.calls.push({ ...answer, verb, messageId: more.messageId });
+    // A lone gateway forwards nothing, and leaves a call unanswered only by dying.
+    const spent = this.world.replicas.length === 1;
+    channel.calls.push({ ...answer, verb, messageId: more.messageId, spent });
     return answer;
   }
 

@@ -212,8 +212,8 @@ const PROCESS: Omit<Fault, "holds">[] = [
       const caller = new Caller(world, witness, random);
       const record = (verb: "open" | "close") => async () =>
         ["done", "recorded"].includes((await caller.decide(channel, verb)).effect);
-      await sleep(50);
-      const delayed = snared(channel.id.split(":")[1]!.replace(".", "\\."), (snare) => {
+      await until("a close to be recorded", record("close"), PATIENCE_MS);
+      const delayed = snared(`${channel.id}[^{]*\\{"desired":"open"`, (snare) => {
         // Killed in the same turn, it has no time to shut the write out itself.
         return replica.proxy
           .delayRequest(snare)
@@ -221,6 +221,7 @@ const PROCESS: Omit<Fault, "holds">[] = [
       });
       const [caught] = await Promise.all([delayed, record("open")()]);
       if (!caught) return false;
+      channel.calls.at(-1)!.spent = true;
       await caught.value.restarted;
       await until("a close to be recorded", record("close"), PATIENCE_MS);
       return landing(caught.value.land);

@@ -52,7 +52,8 @@ export interface Channel {
   possible: Standing[];
   /** The first speech aimed at it, which may open it while it has no decision. */
   spokenAt: number;
-  calls: (Answer & { verb: Verb; messageId?: string })[];
+  /** `spent`: whatever its answer, it is no longer on its way to a holder. Only its write can be. */
+  calls: (Answer & { verb: Verb; messageId?: string; spent?: boolean })[];
   /** What `channel_list` said. */
   readings: { start: number; end: number; desired: Desired }[];
   requests: (Arrival & { open: boolean })[];

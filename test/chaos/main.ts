@@ -26,7 +26,7 @@ const { plant, ...settings } = new Command("npm run chaos --")
   .option("--operations <n>", "at least this many operations", wholeFrom(1), 100_000)
   .option("--lease-ms <n>", "the gateways' leaseMs", wholeFrom(1000), 1000)
   .option("--only <pattern>", "only faults whose kind matches", (text) => new RegExp(text))
-  .option("--alone", "one fault at a time, to time recoveries")
+  .option("--alone", "one fault at a time and each kind in turn, to time recoveries")
   .option("--keep-going", "goes on after a round that failed")
   .addOption(
     new Option(

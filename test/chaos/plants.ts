@@ -55,7 +55,7 @@ export const PLANTS = new Map<string, Plant>(
         ],
       ],
       shows: "false answer",
-      only: /after the takeover|answers/,
+      only: /after the takeover/,
     },
     "skip-dedupe": {
       patches: [["inbox/sorter.js", "if (isRepeat(print, occurrence, seen) ||", "if (false ||"]],

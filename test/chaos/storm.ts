@@ -80,10 +80,12 @@ export async function rage(world: World, random: Random, desks: Map<Witness, Des
       await Promise.race(inForce);
       continue;
     }
+    if (index > 1000 * (struck + 1)) throw new Error("The faults find nothing to strike");
     const dice = random.fork(index);
     const inBurst = !storm.alone && dice.chance(0.25);
     await (inBurst ? sleep(dice.between(0, 150)) : reach(struck / storm.faults).then(() => sleep(10)));
-    const running: Promise<void> = strike(dice.weighted(storm.kinds), dice)
+    const fault = storm.alone ? storm.kinds[index % storm.kinds.length]! : dice.weighted(storm.kinds);
+    const running: Promise<void> = strike(fault, dice)
       .catch((error) => history.report("broken", error.message))
       .finally(() => inForce.delete(running));
     inForce.add(running);

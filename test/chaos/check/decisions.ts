@@ -98,8 +98,8 @@ function claimsOf(
   }
   if (effect === "done" || effect === "recorded") return [{ ...claim, steps: [write] }];
   if (effect === "unknown") {
-    // The gateway shuts out a write whose reply it lost. It can't do that for a call that is still on its way.
-    const shutOutAfter = code === "store-unconfirmed" ? end : undefined;
+    // A write that is on its way is shut out, by a read-back or by the fence. A call that is on its way can't be.
+    const shutOutAfter = code === "store-unconfirmed" || call.spent ? end : undefined;
     return [{ ...claim, end: calmAt, steps: [write], optional: true, shutOutAfter }];
   }
   if (code === "superseded") {
