@@ -27,6 +27,8 @@ export class Turns {
   readonly #closing = new Set<Turn>();
   /** For calls that come after a turn's end. */
   readonly #ended = new Map<string, TurnRecord>();
+  /** Ended turns whose tokens the runtime has yet to report, as it still can after an abort of ours. */
+  readonly #uncounted = new WeakSet<TurnRecord>();
   readonly #calls = new KeyedLock();
   readonly #sweep: Job;
   #count = 0;
@@ -112,13 +114,14 @@ export class Turns {
     return this.#calls.run(turnId, async () => {
       const turn = this.#open.get(turnId);
       if (turn && phase === "completed") await turn.stream((await turn.preview?.end()) ?? []);
-      if (turn && !turn.record.end) {
+      if (turn && !turn.record.end) this.#end(turn, phase, "runtime", usage);
+      const record = this.#ended.get(turnId);
+      if (record && this.#uncounted.delete(record)) {
         for (const what of ["inputTokens", "outputTokens"] as const)
-          context.usage.add(turn.record.locus?.serverId, what, usage?.[what]);
-        this.#end(turn, phase, "runtime", usage);
+          context.usage.add(record.locus?.serverId, what, usage?.[what]);
         await within(context.clock, RECORD_WAIT_MS, context.store.flush());
       }
-      return this.#ended.get(turnId)?.end?.phase;
+      return record?.end?.phase;
     });
   }
 
@@ -139,6 +142,7 @@ export class Turns {
     const { clock, trace } = this.ports.context;
     if (!turn.record.end) {
       turn.end({ phase, atMs: clock.nowMs(), usage });
+      this.#uncounted.add(turn.record);
       trace({ type: "turn:ended", turnId: turn.id, phase, by });
     }
     this.#open.delete(turn.id);

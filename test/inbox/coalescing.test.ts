@@ -122,3 +122,15 @@ test("a malformed coalesce, or an unknown channel's scope, is refused and touche
   expect(await send(withoutEventId)).toMatchObject([{ accepted: false, reason: "coalesce_invalid" }]);
   expect(await gateway.heard()).toEqual(["kept"]);
 });
+
+test("a subject whose record can't be read loses no event, and the log says so", async () => {
+  const store = rig.store();
+  const key = "mcpl:agent:ada:coalescing";
+  await push("old", { key: "damaged", initial: true });
+  const sound = await store.hgetall(key);
+  for (const field of Object.keys(sound)) await store.hset(key, field, "null");
+  expect(await push("new", { key: "damaged" })).toBe("appended");
+  await store.hset(key, sound);
+  expect(await gateway.heard()).toEqual(["old", "new"]);
+  await expect.poll(() => gateway.traces("inbox:unreadable")).not.toEqual([]);
+});

@@ -143,6 +143,16 @@ test("a speech that is repeated when its turn is forgotten gets its first outcom
   expect(plain.postedTexts("still")).toEqual(["said once"]);
 });
 
+test("the tokens of a turn that a crash aborted are counted, once", async () => {
+  const tokens = async () => (await gateway.get("/v1/usage")).body.outputTokens ?? 0;
+  const before = await tokens();
+  const turnId = await begin();
+  await gateway.restart();
+  const report = async () => (await end(turnId, "completed", { outputTokens: 7 })).body.phase;
+  expect([await report(), await report()]).toEqual(["aborted", "aborted"]);
+  expect(await tokens()).toBe(before + 7);
+});
+
 test("a null count is a missing one", async () => {
   const { status } = await end(await begin(), "completed", { inputTokens: 1, outputTokens: null });
   expect(status).toBe(200);
