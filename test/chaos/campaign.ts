@@ -47,10 +47,17 @@ export async function runCampaign(settings: Settings, onRound: (world: World) =>
       const share = (total: number) => Math.ceil(total / rounds);
       const storm = { faults: share(faults), operations: share(operations), kinds, alone };
       await runRound(world, random.fork(round), desks, readers, storm);
-      await calm(world, callers, readers);
-      world.tally.violations.push(...check(world.history).map(({ kind }) => kind));
+      // Without a gateway there is no calm to wait for, and the reason is already in the history.
+      const standing = world.replicas.every(({ listening }) => listening);
+      if (standing) await calm(world, callers, readers);
+      else world.history.report("broken", "a gateway is not running after the faults");
+      world.tally.violations.push(
+        ...(standing ? check(world.history) : world.history.violations).map(({ kind }) => kind),
+      );
       onRound(world);
-      if (round === rounds || (world.tally.violations.length > 0 && !settings.keepGoing)) return world;
+      const { tally } = world;
+      const enough = tally.faultCount >= faults && tally.operations >= operations;
+      if (enough || !standing || (tally.violations.length > 0 && !settings.keepGoing)) return world;
       world.nextRound();
     }
   } finally {

@@ -18,7 +18,7 @@ function medianAndWorst(times: number[] = []) {
 }
 
 export function progress({ tally }: World) {
-  return `${count(sum(tally.faults.values()))} faults, ${count(tally.operations)} operations, ${Math.round(performance.now() / 1000)} s`;
+  return `${count(tally.faultCount)} faults, ${count(tally.operations)} operations, ${Math.round(performance.now() / 1000)} s`;
 }
 
 /** Markdown, in the shape of the tables in docs/faults.md. */
@@ -26,7 +26,7 @@ export function summary({ seed, replicas, leaseMs }: Settings, { tally }: World)
   const found = (kind: Violation["kind"]) => count(tally.violations.filter((one) => one === kind).length);
   const totals = {
     "Replicas, seed, `leaseMs`": `${replicas}, ${seed}, ${leaseMs}`,
-    Faults: count(sum(tally.faults.values())),
+    Faults: count(tally.faultCount),
     "Faults begun during another": count(tally.overlapping),
     Operations: count(tally.operations),
     "Operations that succeeded": `${Math.round((100 * tally.succeeded) / tally.operations)}%`,

@@ -26,6 +26,10 @@ export class Tally {
     if (SUCCESSES.includes(code)) this.succeeded++;
   }
 
+  get faultCount() {
+    return [...this.faults.values()].reduce((sum, count) => sum + count, 0);
+  }
+
   fault(kind: string) {
     this.faults.set(kind, (this.faults.get(kind) ?? 0) + 1);
   }

@@ -97,7 +97,10 @@ export class World {
     void gateway.exited.then(({ code, signal }) => {
       if (!replica.listening) return;
       replica.listening = false;
-      this.history.report("broken", `a gateway exited by itself (${code ?? signal}): ${gateway.stderr}`);
+      const what = `a gateway exited by itself (${code ?? signal}): ${gateway.stderr}`;
+      this.history.report("broken", what);
+      // Callers may wait long for it before the round ends.
+      console.error(what);
     });
   }
 
