@@ -82,18 +82,26 @@ export class World {
     this.history = this.#newHistory();
   }
 
-  /** Starts a replica as a supervisor would: again and again, if it finds no Redis and gives up. */
+  /** Starts a replica as a supervisor would: again, if Redis fails under its boot and it refuses to go on. */
   async boot(replica: Replica) {
     const { gateway } = replica;
-    const start = () =>
-      gateway.start({ waitFor: "listening" }).then(
-        () => true,
-        () => false,
-      );
-    await until("a gateway to start", start, PATIENCE_MS).catch((error) => {
-      throw new Error(`${error.message}:\n${gateway.stderr}`);
-    });
-    replica.listening = true;
+    const start = async () => {
+      const earlier = gateway.traces("gateway:ready").length;
+      const isReady = () => gateway.traces("gateway:ready").length > earlier;
+      // If it has exited already, that is judged below.
+      await gateway.start({ waitFor: "listening" }).catch(() => {});
+      replica.listening = true;
+      await until("a gateway to be ready", () => isReady() || !gateway.running, PATIENCE_MS);
+      if (isReady()) return true;
+      replica.listening = false;
+      await gateway.exited;
+      // A refusal is a sentence. A stack is a crash.
+      if (/^\s+at /m.test(gateway.stderr))
+        throw new Error(`A gateway crashed as it started: ${gateway.stderr}`);
+      console.error(`A start was refused, and is tried again: ${gateway.stderr.trim()}`);
+      return false;
+    };
+    await until("a gateway to start", start, PATIENCE_MS);
     void gateway.exited.then(({ code, signal }) => {
       if (!replica.listening) return;
       replica.listening = false;
@@ -150,7 +158,9 @@ export class World {
     });
     const { code = "ok", effect = "none", data, text } = reply.body;
     const answer = { ...reply, start, end: now(), code, effect, data, text };
-    if (![0, 200, 404, 503].includes(reply.status) || code === "invalid-arguments") {
+    // A thread is rightly refused while the present connection hasn't listed its channel.
+    const misunderstood = code === "invalid-arguments" && !(body as { threadId?: string })?.threadId;
+    if (![0, 200, 404, 503].includes(reply.status) || misunderstood) {
       this.history.report("broken", `${route} ${JSON.stringify(body)} got ${JSON.stringify(reply)}`);
     }
     return answer;
