@@ -35,13 +35,15 @@ export const ownPostKey = (serverId: string, channelId: string, messageId: strin
 export function fingerprintOf(
   serverId: string,
   channelId: string | undefined,
-  { lane, eventId, messageId, tags, content, coalesce, sentAtMs }: Occurrence,
+  { lane, eventId, messageId, tags, content, coalesce, sentAtMs, author }: Occurrence,
   inGap: boolean,
 ): Fingerprint {
   const json = JSON.stringify(content);
   const change = coalesce?.retract ? "retract" : changeIn(tags);
   const name = messageId === undefined ? undefined : messageName(serverId, channelId, messageId);
-  const words = name && `w${digest(`${name}${change ?? ""}${json}`)}`;
+  // Two people can react alike to one message.
+  const changed = change ? JSON.stringify([change, author?.id ?? author?.name]) : "";
+  const words = name && `w${digest(`${name}${changed}${json}`)}`;
   const exact =
     eventId === undefined && words
       ? words

@@ -7,6 +7,14 @@ const rig = await sharedRig();
 const { gateway, server } = rig;
 const { openChannel, closedChannel, eventsIn, wakesIn, send, notices } = inboxOf(rig);
 
+test("two people who react alike to one message both arrive, once each", async () => {
+  const channelId = await openChannel();
+  for (const id of ["u1", "u2", "u1"]) {
+    await server.incoming(channelId, "👍", { messageId: "m", tags: ["chat:reaction"], author: { id } });
+  }
+  expect((await eventsIn(channelId)).map(({ author }) => author.id)).toEqual(["u1", "u2"]);
+});
+
 test("a message is stored with its tags' closure, and wakes only if it addresses the agent", async () => {
   const channelId = await openChannel();
   await server.incoming(channelId, "chatter");

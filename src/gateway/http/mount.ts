@@ -120,6 +120,8 @@ function problemOf(error: unknown): Problem {
       503,
       "state-unreadable",
       "A stored record can't be read. The gateway's log says which.",
+      // It may be the record of this very post, or have been met halfway through several.
+      "unknown",
     );
   }
   if (error instanceof URIError)
