@@ -105,11 +105,11 @@ function serve(write) {
       label: `#room-${from + n}`,
       initiallyOpen: !!OPEN,
     });
+    opened.clear();
     const { result } = await request("channels/register", {
       channels: Array.from({ length: count }, descriptor),
     });
     listedAtMs = performance.now();
-    opened.clear();
     counts.listed = result.results.filter(({ accepted }) => accepted).length;
     counts.refusal = result.results.find(({ accepted }) => !accepted);
     return report();

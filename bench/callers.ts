@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { Agent, request } from "node:http";
+import { GatewayClient } from "../src/gateway/client/index.js";
 import type { Outcome } from "../test/rig/api.js";
 import { MCP_HEADERS } from "./subject.js";
 
@@ -47,6 +48,13 @@ export function mcpCaller(to: Address): Caller {
     // A server's own tool gives its result bare.
     return result.structuredContent ?? { code: result.isError ? "error" : "done", data: { result } };
   };
+}
+
+export const clientOf = ({ url, token }: Address) => new GatewayClient({ url, token: token!, retryForMs: 0 });
+
+export function clientCaller(to: Address): Caller {
+  const client = clientOf(to);
+  return (tool, args) => client.callTool(tool, args);
 }
 
 /** The outcome's data, if it has this code. */

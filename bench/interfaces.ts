@@ -1,6 +1,6 @@
 import { freePort } from "../test/rig/free-port.js";
 import { until } from "../test/rig/until.js";
-import { dataOf, mcpCaller, restCaller, type Address, type Caller } from "./callers.js";
+import { clientCaller, dataOf, mcpCaller, restCaller, type Address, type Caller } from "./callers.js";
 import {
   BLOB_CHARS,
   CHANNELS,
@@ -13,7 +13,7 @@ import {
 import { fillInbox } from "./fill.js";
 import { floodTo, type Route } from "./inbound.js";
 import type { Measure } from "./load.js";
-import { longPoll, mcpPoll, sse, startWebhookReader } from "./readers.js";
+import { clientEvents, longPoll, mcpPoll, sse, startWebhookReader } from "./readers.js";
 import { printTable, type Cell } from "./report.js";
 import { backend, startSocketBackend, startSubject, untilOpened, using, type Subject } from "./subject.js";
 import { inLanes, measure, repeatFor } from "./timing.js";
@@ -78,12 +78,16 @@ function overStdio({ calls, deliveries }: Tables) {
     const { gateway } = subject;
     const pids = [gateway.pid];
     await untilOpened(subject, CHANNELS);
-    const readers = { SSE: sse, "Long poll": longPoll, "MCP inbox_read": mcpPoll };
+    const readers = { SSE: sse, "Long poll": longPoll, "MCP inbox_read": mcpPoll, Client: clientEvents };
     for (const [via, read] of Object.entries(readers))
       deliveries.push([via, ...(await timeDelivery(subject, { read, from: gateway, pids }))]);
 
     const known = await stock(subject);
-    const callers: Record<string, Caller> = { REST: restCaller(gateway), MCP: mcpCaller(gateway) };
+    const callers: Record<string, Caller> = {
+      REST: restCaller(gateway),
+      MCP: mcpCaller(gateway),
+      Client: clientCaller(gateway),
+    };
     for (const [name, use] of Object.entries(TOOL_FEATURES)) {
       for (const [via, call] of Object.entries(callers))
         calls.push([name, via, ...(await timeUses(pids, (channelId) => use(call, channelId, known)))]);

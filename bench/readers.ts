@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { text as textOf } from "node:stream/consumers";
 import { createParser } from "eventsource-parser";
 import { Webhook } from "standardwebhooks";
-import { ask, dataOf, mcpCaller, type Address } from "./callers.js";
+import { ask, clientOf, dataOf, mcpCaller, type Address } from "./callers.js";
 
 /** Takes an event's id and its JSON. False after the last one that is wanted. */
 export type Take = (id: string, json: string) => boolean;
@@ -48,6 +48,11 @@ export const mcpPoll: Reader = async (from, take) => {
     if (!takeAll(events, take)) return;
     ackThrough = events.at(-1)?.id;
   }
+};
+
+export const clientEvents: Reader = async (from, take) => {
+  for await (const event of clientOf(from).events()) if (!takeAll([event], take)) return;
+  assert.fail("The client's events ended early");
 };
 
 /** A runtime that takes webhooks and checks their signatures. */
