@@ -7,10 +7,9 @@ import { fillInbox, fillPosts } from "./fill.js";
 import { fullInbox } from "./full-inbox.js";
 import { expectMessages } from "./inbound.js";
 import { openEvents, readStream } from "./readers.js";
-import { printTable, type Cell } from "./report.js";
 import { backend, startSocketBackend, untilCounts, untilOpened, type Subject } from "./subject.js";
 import { inLanes } from "./timing.js";
-import { watched, WATCHED_HEAD } from "./watched.js";
+import { printWatched, watched } from "./watched.js";
 
 const FRAME_CHARS = 17_000_000;
 const HUNDRED = Array.from({ length: 100 }, (_, n) => `n${n}`);
@@ -195,9 +194,8 @@ export function stoppedReaders(count = 100_000) {
 }
 
 /** What one agent's large input costs, and how long it makes another wait. */
-export async function largeInputs() {
-  const rows: Cell[][] = [];
-  for (const scenario of [
+export const largeInputs = () =>
+  printWatched("Large inputs", [
     manyChannels,
     manyServers,
     manyAgents,
@@ -206,7 +204,4 @@ export async function largeInputs() {
     waitingPosts,
     expiringPosts,
     stoppedReaders,
-  ])
-    rows.push(...(await scenario()));
-  printTable("Large inputs", WATCHED_HEAD, rows);
-}
+  ]);

@@ -2,10 +2,9 @@ import assert from "node:assert/strict";
 import { ask, dataOf, restCaller, send } from "./callers.js";
 import { fillInbox, fillPosts } from "./fill.js";
 import { expectInboxFull, fullInbox, heapCap } from "./full-inbox.js";
-import { printTable, type Cell } from "./report.js";
 import { backend, untilOpened } from "./subject.js";
 import { inLanes } from "./timing.js";
-import { watched, WATCHED_HEAD, type Watched } from "./watched.js";
+import { printWatched, watched, type Watched } from "./watched.js";
 
 const MIB = 2 ** 20;
 
@@ -87,9 +86,11 @@ export const postLimits = () =>
   });
 
 /** The limits that take too long for a test: each at its edge and well over. A wrong result throws. */
-export async function limits() {
-  const rows: Cell[][] = [];
-  for (const scenario of [channelLimit, frameLimit, fullInbox, inboxByteLimit, postLimits])
-    rows.push(...(await scenario()));
-  printTable("At the limits and over them", WATCHED_HEAD, rows);
-}
+export const limits = () =>
+  printWatched("At the limits and over them", [
+    channelLimit,
+    frameLimit,
+    fullInbox,
+    inboxByteLimit,
+    postLimits,
+  ]);

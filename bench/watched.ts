@@ -3,13 +3,13 @@ import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { tokenOf, type Env } from "../test/rig/gateway.js";
 import { cpuMsOf, memoryMbOf } from "./process-stats.js";
-import type { Cell } from "./report.js";
+import { printTable, type Cell } from "./report.js";
 import { backend, startSubject, using, type Subject } from "./subject.js";
 import { timeMs } from "./timing.js";
 
 const SAMPLE_EVERY_MS = 20;
 
-export const WATCHED_HEAD = [
+const WATCHED_HEAD = [
   "",
   "ms",
   "Gateway CPU ms",
@@ -17,6 +17,16 @@ export const WATCHED_HEAD = [
   "Another agent's worst tool call, ms",
   "Its worst post, ms",
 ];
+
+/** Runs scenarios in turn, and prints their rows, also those from before one that throws. */
+export async function printWatched(title: string, scenarios: (() => Promise<Cell[][]>)[]) {
+  const rows: Cell[][] = [];
+  try {
+    for (const scenario of scenarios) rows.push(...(await scenario()));
+  } finally {
+    printTable(title, WATCHED_HEAD, rows);
+  }
+}
 
 export interface Watched extends Subject {
   /** Adds a row for `work`. */
@@ -45,11 +55,10 @@ export function watched(
       const sample = () => (peakMb = Math.max(peakMb, gateway.running ? memoryMbOf(pid) : 0));
       const sampler = setInterval(sample, SAMPLE_EVERY_MS);
       bystander.postMessage(true);
-      const working = timeMs(work).finally(() => {
-        clearInterval(sampler);
-        bystander.postMessage(false);
-      });
-      const [tookMs, [worstMs]] = await Promise.all([working, once(bystander, "message")]);
+      const working = timeMs(work).finally(() => bystander.postMessage(false));
+      const [tookMs, [worstMs]] = await Promise.all([working, once(bystander, "message")]).finally(() =>
+        clearInterval(sampler),
+      );
       rows.push([name, tookMs, cpuMsOf(pid) - cpuBeforeMs, sample(), ...worstMs]);
     }
 
