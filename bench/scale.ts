@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "../test/rig/until.js";
 import { ask, dataOf, restCaller } from "./callers.js";
 import { fillInbox, fillPosts } from "./fill.js";
 import { floodToSse } from "./inbound.js";
@@ -74,6 +75,7 @@ async function grow(subject: Subject, size: number): Promise<Record<string, numb
   await fillInbox(subject, size);
   await gateway.stop();
   const bootMs = await timeMs(() => gateway.start({ waitFor: "ready" }));
+  await until("the server", async () => (await gateway.server()).reach === "up");
   const { reconcileMs } = await untilOpened(subject, size);
   return { "Boot, ms": bootMs, "Reconcile, ms": reconcileMs, "Memory, MB": memoryMbOf(gateway.pid) };
 }
