@@ -2,6 +2,7 @@ import type { Place } from "../contract/channel-state.js";
 import { LIMITS } from "../contract/limits.js";
 import type { Obstacle } from "../contract/obstacle.js";
 import { SPEECH_LIMITS } from "../contract/posts.js";
+import { mapInSlices } from "../contract/sliced-line.js";
 import type { Finding } from "../contract/wording.js";
 import type { Inbox } from "../inbox/inbox.js";
 import type { Channel } from "../lifecycle/channel.js";
@@ -57,7 +58,7 @@ export class Outbox implements Dispatch {
       if (why) void this.#close(post, unconfirmed({ place: record.route.place, doubt: { why } }));
     }
     this.ledger.doubtRestoredDrafts((fill) => this.context.store.persist(fill));
-    this.#expireDue();
+    void this.#expireDue();
     this.wakeAll();
   }
 
@@ -125,11 +126,7 @@ export class Outbox implements Dispatch {
   }
 
   expire(post: Post): void {
-    const { place } = post.record.route;
-    void this.end(
-      post,
-      failure("expired", { kind: "post-expired", place, obstacle: this.#obstacleTo(post) }),
-    );
+    void this.end(post, this.#expired(post));
   }
 
   settleLate(post: Post, ending: Ending): void {
@@ -204,15 +201,26 @@ export class Outbox implements Dispatch {
     return stop && passes(stop) ? stop : undefined;
   }
 
-  #expireDue(): void {
+  #expired(post: Post): Ending {
+    const { place } = post.record.route;
+    return failure("expired", { kind: "post-expired", place, obstacle: this.#obstacleTo(post) });
+  }
+
+  async #expireDue(): Promise<void> {
     const nowMs = this.context.clock.nowMs();
+    const due: Post[] = [];
     let nextMs = Infinity;
     for (const post of this.ledger.live.values()) {
       if (!post.recorded || post.onWire) continue;
-      if (post.record.deadlineMs <= nowMs) this.expire(post);
+      if (post.record.deadlineMs <= nowMs) due.push(post);
       else nextMs = Math.min(nextMs, post.record.deadlineMs);
     }
     if (nextMs < Infinity) this.#expiry.wake(ALL_POSTS, Math.max(nextMs, nowMs + EXPIRY_PASS_MS));
+    // Lanes are woken last: a woken one would expire all of its own at once.
+    await mapInSlices(due, (post) => {
+      if (!post.ended && !post.onWire && !this.stopped) void this.#close(post, this.#expired(post));
+    });
+    for (const { record } of due) this.wakeChannel(record.route.place);
   }
 
   #close(post: Post, ending: Ending, aftermath?: Aftermath): Promise<boolean> {
