@@ -65,8 +65,14 @@ export class Store {
       await replication.look(opened.redis);
       return new Store(options, opened, storeId, replication, clock, trace);
     } catch (error) {
+      const connected = opened.redis.status === "ready";
       await opened.close();
-      throw error instanceof Refusal ? error : new Refusal(`Redis refused the start: ${messageOf(error)}`);
+      if (error instanceof Refusal) throw error;
+      throw new Refusal(
+        connected
+          ? `Redis refused the start: ${messageOf(error)}`
+          : "The connection to Redis ended during the start. Starting again can help once it answers.",
+      );
     }
   }
 

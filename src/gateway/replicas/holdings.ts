@@ -169,7 +169,8 @@ export class Holdings {
     const reason = messageOf(error);
     if (reason !== this.refusalOf(agentId))
       this.telemetry.traceFor(agentId)({ type: "agent:refused", reason });
-    const waitMs = error instanceof UnreadableState && error.passing ? 0 : RETRY_REFUSED_MS;
-    this.#refusals.set(agentId, { reason, retryAtMs: this.clock.monotonicMs() + waitMs });
+    // A read that an outage cut short says nothing against the state, and is tried again at once.
+    if (error instanceof UnreadableState && error.passing) this.#refusals.delete(agentId);
+    else this.#refusals.set(agentId, { reason, retryAtMs: this.clock.monotonicMs() + RETRY_REFUSED_MS });
   }
 }
