@@ -1,7 +1,7 @@
 const WIDEST = 512;
 // Two, so that one channel that hangs doesn't stop the rest.
 const CAUTIOUS = 2;
-const LINE_IN_REQUEST_TIMES = 4;
+const LINE_IN_REQUEST_TIMES = 3;
 const SHORTEST_TARGET_MS = 20;
 
 /**
