@@ -32,6 +32,9 @@ function echoOf({ occurrence, posts }: Arrival, { message }: Fingerprint, seen: 
 
 /** Decides what each arrival is: a repeat, our own echo, talk to count, a replacement, or news. */
 export class Sorter {
+  /** What the last batch knew and added, which the store may not show yet. */
+  #lastSeen = new Set<string>();
+
   constructor(
     private readonly context: AgentContext,
     private readonly seen: SeenSet,
@@ -60,7 +63,8 @@ export class Sorter {
       this.coalescing.lookUp(recordKeys),
       Promise.all(receipts),
     ]);
-    const seen = new Set(questions.filter((_, index) => answers[index]));
+    const seen = new Set(questions.filter((key, index) => answers[index] || this.#lastSeen.has(key)));
+    this.#lastSeen = seen;
     const known = { seen, records, tally: { stored: 0, repeats: 0, withheld: 0 } };
     return {
       sort: (batch, arrival) =>
