@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { systemClock as clock, within } from "../contract/clock.js";
 import { Store } from "../queue/store.js";
 import type { Environment } from "./config/environment.js";
@@ -22,6 +23,8 @@ export async function serve({
   configPath,
   environment,
 }: ServeOptions): Promise<{ url: string; tokens: Tokens }> {
+  // On a large machine V8 lets the heap grow to four times what is live before it collects.
+  setFlagsFromString("--heap-growing-percent=50");
   const config = loadConfig(configPath);
   const telemetry = await Telemetry.create(environment.logLevel, clock);
   const trace = telemetry.traceFor();
