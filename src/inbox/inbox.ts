@@ -11,12 +11,12 @@ import type { Batch } from "../queue/batch.js";
 import type { Blob } from "../queue/blobs.js";
 import type { AttemptResult } from "../queue/journal.js";
 import type { Link } from "../reach/link.js";
-import { readHistory } from "./catch-up.js";
-import type { ExpectedEcho } from "./echoes.js";
-import type { Feed } from "./feed.js";
+import { readHistory } from "./catch-up/catch-up.js";
+import type { ExpectedEcho } from "./intake/echoes.js";
+import type { Feed } from "./feed/feed.js";
 import { restoreParts, type Parts } from "./parts.js";
 import { ServerInbox } from "./server-inbox.js";
-import { blobsNeededFromMs, trim } from "./trimming.js";
+import { blobsNeededFromMs, trim } from "./feed/trimming.js";
 
 export type { ExpectedEcho };
 

@@ -3,8 +3,8 @@ import type { Channel } from "../lifecycle/channel.js";
 import type { ServerChannels } from "../lifecycle/server-channels.js";
 import { serverKey } from "../queue/keys.js";
 import type { Table } from "../queue/table.js";
-import { Gaps } from "./gaps.js";
-import { TuneOutRecords } from "./tune-out-records.js";
+import { Gaps } from "./catch-up/gaps.js";
+import { TuneOutRecords } from "./attention/tune-out-records.js";
 
 /** What the inbox keeps for one server. Like its decisions, it follows the server to another agent. */
 export class ServerInbox {

@@ -9,7 +9,7 @@ import { Journal, type AttemptResult } from "./journal.js";
 import { agentKey, META_KEY } from "./keys.js";
 import type { Lease } from "./lease.js";
 import { expectType, restoreRecords, type RecordsSpec, type StateSpec } from "./restore.js";
-import type { ScriptRunner } from "./script-runner.js";
+import type { ScriptRunner } from "./redis/script-runner.js";
 import { SeenSet } from "./seen-set.js";
 import { Table } from "./table.js";
 

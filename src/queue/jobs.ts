@@ -4,7 +4,7 @@ import { repeat, type Clock } from "../contract/clock.js";
 import { messageOf } from "../contract/json.js";
 import type { Trace } from "../contract/traces.js";
 import { jobQueueName, JOBS_PREFIX } from "./keys.js";
-import type { Connect } from "./redis-address.js";
+import type { Connect } from "./redis/redis-address.js";
 
 const SWEEP_EVERY_MS = 250;
 const LOST_AFTER_MS = 500;

@@ -1,7 +1,7 @@
 import type { Clock } from "../contract/clock.js";
 import { encodeBatches, type Batch } from "./batch.js";
 import { leaseKey } from "./keys.js";
-import type { ScriptResult, ScriptRunner } from "./script-runner.js";
+import type { ScriptResult, ScriptRunner } from "./redis/script-runner.js";
 
 // We stop acting this much sooner than anyone else may start.
 const USABLE_SHARE = 0.8;

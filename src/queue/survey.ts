@@ -1,5 +1,5 @@
 import { leaseKey, REPLICAS_KEY } from "./keys.js";
-import type { ScriptRunner } from "./script-runner.js";
+import type { ScriptRunner } from "./redis/script-runner.js";
 
 export type LeaseSighting =
   /** Never held, or given up. */

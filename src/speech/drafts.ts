@@ -7,7 +7,7 @@ import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Admission, Terms } from "./admission.js";
 import { isRoute, type Destinations } from "./destinations.js";
 import { outcomesOf, viewOf, type Answer, type Known } from "./endings.js";
-import type { Outbox } from "./outbox.js";
+import type { Outbox } from "./outbox/outbox.js";
 import { Post } from "./post.js";
 import { hasFailed, type Address, type Draft } from "./records.js";
 

@@ -8,7 +8,7 @@ import type { Admission, Admitted, Submission, Terms } from "./admission.js";
 import { isRoute, type Destinations, type Unrouted } from "./destinations.js";
 import { outcomesOf, report, type Answer, type Known } from "./endings.js";
 import { partId } from "./keys.js";
-import type { Outbox } from "./outbox.js";
+import type { Outbox } from "./outbox/outbox.js";
 import { Post } from "./post.js";
 import { fingerprint, type Address, type Route } from "./records.js";
 import { isRepeat, isRetried, keyReused, retryOf } from "./repeats.js";

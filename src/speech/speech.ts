@@ -10,11 +10,11 @@ import { Admission } from "./admission.js";
 import { Destinations } from "./destinations.js";
 import { Drafts } from "./drafts.js";
 import { Ledger } from "./ledger.js";
-import { Outbox } from "./outbox.js";
+import { Outbox } from "./outbox/outbox.js";
 import { Posts } from "./posts.js";
 import type { Address } from "./records.js";
 import { Sender, type Sending } from "./sender.js";
-import { Turns } from "./turns.js";
+import { Turns } from "./turns/turns.js";
 
 /** One agent's words going out. */
 export class Speech {

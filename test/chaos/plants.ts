@@ -25,14 +25,14 @@ export const PLANTS = new Map<string, Plant>(
       only: /refuses writes|request lost/,
     },
     "resend-unconfirmed": {
-      patches: [["speech/outbox.js", 'record.state === "leaving" ? "crash"', 'false ? "crash"']],
+      patches: [["speech/outbox/outbox.js", 'record.state === "leaving" ? "crash"', 'false ? "crash"']],
       shows: "doubled",
       only: /as a connector acts|answers late/,
     },
     "acknowledge-before-storing": {
       patches: [
         [
-          "inbox/intake.js",
+          "inbox/intake/intake.js",
           "this.#heldBytes += arrival.bytes;",
           "this.#heldBytes += arrival.bytes; arrival.answer?.({ accepted: true });",
         ],
@@ -43,13 +43,13 @@ export const PLANTS = new Map<string, Plant>(
     "skip-the-fence": {
       patches: [
         [
-          "queue/scripts.js",
+          "queue/redis/scripts.js",
           "if (lease[1] or '') .. ':' .. (lease[2] or '') ~= ARGV[2] then return {'deposed'} end",
           "local stale = (lease[1] or '') .. ':' .. (lease[2] or '') ~= ARGV[2]",
         ],
         // Commit numbers start again with each holder, so they would stop most stale writes by luck.
         [
-          "queue/scripts.js",
+          "queue/redis/scripts.js",
           "if last < commit - 1 then",
           "if stale then ARGV[3], commit = tostring(last), last + 1 end\nif last < commit - 1 then",
         ],
@@ -58,14 +58,14 @@ export const PLANTS = new Map<string, Plant>(
       only: /after the takeover/,
     },
     "skip-dedupe": {
-      patches: [["inbox/sorter.js", "if (isRepeat(print, occurrence, seen) ||", "if (false ||"]],
+      patches: [["inbox/intake/sorter.js", "if (isRepeat(print, occurrence, seen) ||", "if (false ||"]],
       shows: "doubled",
       only: /connector/,
     },
     "call-a-timeout-not-posted": {
       patches: [
         [
-          "speech/transmit.js",
+          "speech/outbox/transmit.js",
           "ending: unconfirmed({ place, doubt: { why } })",
           'ending: notPosted({ place, stop: { code: "server-down" } })',
         ],
@@ -85,7 +85,7 @@ export const PLANTS = new Map<string, Plant>(
       only: /connector killed|answers wrongly/,
     },
     "inbox-out-of-order": {
-      patches: [["inbox/intake.js", "this.#waiting.push(item);", "this.#waiting.unshift(item);"]],
+      patches: [["inbox/intake/intake.js", "this.#waiting.push(item);", "this.#waiting.unshift(item);"]],
       shows: "out of order",
       only: /connector/,
     },

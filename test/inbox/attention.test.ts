@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { beforeEach, expect, test } from "vitest";
 import { closure } from "../../src/inbox/tags.js";
-import { treatmentOf, warningsFor } from "../../src/inbox/wake-rules.js";
+import { treatmentOf, warningsFor } from "../../src/inbox/attention/wake-rules.js";
 import { sharedRig } from "../rig/index.js";
 import { inboxOf, MENTION } from "./helpers.js";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Table } from "../../src/queue/table.js";
-import { Turns } from "../../src/speech/turns.js";
+import { Turns } from "../../src/speech/turns/turns.js";
 
 const MINUTE_MS = 60_000;
 

@@ -2,7 +2,7 @@ import { isIPv6 } from "node:net";
 import { z } from "zod";
 import { messageOf } from "../../contract/json.js";
 import { Refusal } from "../../contract/refusal.js";
-import { expectStore } from "../../queue/open-redis.js";
+import { expectStore } from "../../queue/redis/open-redis.js";
 import type { Environment } from "../config/environment.js";
 import { loadConfig } from "../config/load.js";
 import { httpUrlProblem } from "../config/shapes.js";

@@ -1,5 +1,5 @@
 import { Refusal } from "../../contract/refusal.js";
-import { whereNoStore } from "../../queue/open-redis.js";
+import { whereNoStore } from "../../queue/redis/open-redis.js";
 import { loadConfig } from "../config/load.js";
 import { likelyFix } from "../config/problems.js";
 import { needsStore, readTokens } from "../tokens.js";

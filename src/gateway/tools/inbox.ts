@@ -4,7 +4,7 @@ import { LIMITS } from "../../contract/limits.js";
 import { storeObstacle } from "../../contract/obstacle.js";
 import { agentSettings } from "../../contract/settings.js";
 import type { Finding } from "../../contract/wording.js";
-import { replaceRules, showRules } from "../../inbox/rule-calls.js";
+import { replaceRules, showRules } from "../../inbox/attention/rule-calls.js";
 import { Channel } from "../../lifecycle/channel.js";
 import type { ChannelName } from "../../lifecycle/lookup.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";

@@ -4,13 +4,13 @@ import { join, resolve } from "node:path";
 import type { Redis } from "ioredis";
 import { messageOf } from "../../contract/json.js";
 import { Refusal } from "../../contract/refusal.js";
-import { readInfo } from "../durability.js";
+import { readInfo } from "../redis/durability.js";
 import { MODE_ENTRY, MODE_STATE, type ModeRecord } from "../host-mode.js";
 import { FORMAT_VERSION, rememberId, RESTORE_UNDER_WAY } from "../identity.js";
 import { agentKey, JOBS_PREFIX, KEY_PREFIX, leaseKey, META_KEY, REPLICAS_KEY, siblingKey } from "../keys.js";
-import { openRedis, type RedisPlace } from "../open-redis.js";
-import { PrivateRedis } from "../private-redis.js";
-import { connectorFor, whenReady } from "../redis-address.js";
+import { openRedis, type RedisPlace } from "../redis/open-redis.js";
+import { PrivateRedis } from "../redis/private-redis.js";
+import { connectorFor, whenReady } from "../redis/redis-address.js";
 import { copyKey } from "./copy-key.js";
 
 const CONNECT_WAIT_MS = 10_000;

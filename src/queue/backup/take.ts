@@ -6,8 +6,8 @@ import type { Redis } from "ioredis";
 import { messageOf } from "../../contract/json.js";
 import { Refusal } from "../../contract/refusal.js";
 import { META_KEY } from "../keys.js";
-import { expectStore, openRedis, type RedisPlace } from "../open-redis.js";
-import { isOnPath } from "../private-redis.js";
+import { expectStore, openRedis, type RedisPlace } from "../redis/open-redis.js";
+import { isOnPath } from "../redis/private-redis.js";
 
 /** The master that we reached, which under Sentinel is not the address we were given. */
 function addressOf({ options, stream }: Redis): string[] {

@@ -1,0 +1,77 @@
+import { z } from "zod";
+import { NOTICES, type Source } from "../../contract/wording/notices.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import type { Batch } from "../../queue/batch.js";
+import type { Job } from "../../queue/jobs.js";
+import type { Table } from "../../queue/table.js";
+import type { Feed } from "../feed/feed.js";
+import type { Sleep } from "./sleep.js";
+
+// Talk that never pauses must still wake the agent some time (RFC-006 §4.2).
+const longestBurstMs = (debounceMs: number) => Math.max(300_000, 10 * debounceMs);
+
+const burstRecord = z.object({
+  source: z.union([
+    z.object({ serverId: z.string(), channelId: z.string(), label: z.string() }),
+    z.object({ serverId: z.string() }),
+  ]),
+  sinceMs: z.number(),
+  dueAtMs: z.number(),
+  count: z.number(),
+});
+
+export const burstSeat = z.object({ key: z.string(), sinceMs: z.number() });
+export type BurstSeat = z.infer<typeof burstSeat>;
+
+/** Debouncing: a burst's events don't wake, and one notice does when it has paused. */
+export class Bursts {
+  readonly #job: Job;
+
+  static async restore(context: AgentContext, feed: Feed, sleep: Sleep): Promise<Bursts> {
+    const table = await context.store.table({
+      name: "debounced bursts",
+      key: context.store.key("bursts"),
+      schema: burstRecord,
+      loses: "the wake-ups that recent messages are owed",
+    });
+    return new Bursts(context, feed, sleep, table);
+  }
+
+  private constructor(
+    private readonly context: AgentContext,
+    private readonly feed: Feed,
+    private readonly sleep: Sleep,
+    private readonly table: Table<z.infer<typeof burstRecord>>,
+  ) {
+    this.#job = context.jobs.define("burst", (key) => this.#endIfDue(key));
+    for (const [key, { dueAtMs }] of table.entries()) this.#job.wake(key, dueAtMs);
+  }
+
+  join(batch: Batch, source: Source, debounceMs: number): BurstSeat {
+    const key = JSON.stringify([source.serverId, source.channelId, debounceMs]);
+    const nowMs = this.context.clock.nowMs();
+    const { sinceMs = nowMs, count = 0 } = this.table.get(key) ?? {};
+    const dueAtMs = Math.min(nowMs + debounceMs, sinceMs + longestBurstMs(debounceMs));
+    this.table.set(batch, key, { source, sinceMs, dueAtMs, count: count + 1 });
+    this.#job.wake(key, dueAtMs);
+    return { key, sinceMs };
+  }
+
+  /** An event of the burst was withdrawn unread. The record stays, so that replacing can't put it off for ever. */
+  leave(batch: Batch, { key, sinceMs }: BurstSeat): void {
+    const burst = this.table.get(key);
+    if (burst?.sinceMs === sinceMs) this.table.set(batch, key, { ...burst, count: burst.count - 1 });
+  }
+
+  #endIfDue(key: string): void {
+    const { store, clock } = this.context;
+    const burst = this.table.get(key);
+    if (!burst) return;
+    if (burst.dueAtMs > clock.nowMs()) return this.#job.wake(key, burst.dueAtMs);
+    void store.persist((batch) => {
+      this.table.delete(batch, key);
+      if (burst.count > 0 && this.sleep.lets(batch, false))
+        this.feed.append(batch, NOTICES.burstEnded(burst.source, burst.count));
+    });
+  }
+}

@@ -1,0 +1,128 @@
+import type { Place } from "../../contract/channel-state.js";
+import { within } from "../../contract/clock.js";
+import { storeObstacle } from "../../contract/obstacle.js";
+import type { Finding } from "../../contract/wording.js";
+import { NOTICES } from "../../contract/wording/notices.js";
+import type { Channel } from "../../lifecycle/channel.js";
+import { carryOut } from "../../lifecycle/decide.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import type { Batch } from "../../queue/batch.js";
+import type { Feed } from "../feed/feed.js";
+import type { ServerInbox } from "../server-inbox.js";
+import { DEFAULT_TERMS, reasonToEnd, type Terms, type TuneOutRecords } from "./tune-out-records.js";
+import type { TuneOuts } from "./tune-outs.js";
+
+const STORE_WAIT_MS = 4000;
+
+export type TuneOutRequest = Partial<typeof DEFAULT_TERMS & { durationSeconds: number }>;
+
+const isTunedOut = (channel: Channel) => channel.desired === "tuned-out";
+
+const notTunedOut = ({ place, desired }: Channel, cancelling: boolean): Finding => ({
+  kind: "no-tune-out",
+  place,
+  desired,
+  cancelling,
+});
+
+const serverLeft: Finding = {
+  kind: "invalid-arguments",
+  problem: "that channel's server is no longer yours",
+};
+
+/** What the agent, and a tuned-out channel's reader, can ask for. */
+export class TuneOutCalls {
+  constructor(
+    private readonly context: AgentContext,
+    private readonly servers: ReadonlyMap<string, ServerInbox>,
+    private readonly tuneOuts: TuneOuts,
+    private readonly feed: Feed,
+  ) {}
+
+  /** The channels that are tuned out. */
+  get places(): Place[] {
+    return this.tuneOuts.channels.map(({ place }) => place);
+  }
+
+  /** On a channel that is tuned out already, it changes the terms that are given. */
+  async enter(channel: Channel, { durationSeconds, ...asked }: TuneOutRequest): Promise<Finding> {
+    const records = this.#recordsOf(channel);
+    if (!records) return serverLeft;
+    let again = false;
+    const refusal = await channel.deciding(async (): Promise<Finding | undefined> => {
+      const nowMs = this.context.clock.nowMs();
+      again = isTunedOut(channel);
+      const old: Terms = again
+        ? records.termsOf(channel)
+        : { sinceMs: nowMs, earlier: channel.decision, ...DEFAULT_TERMS };
+      if (again && reasonToEnd(old, records.tallyOf(channel), nowMs))
+        return { kind: "tune-out-overtaken", place: channel.place };
+      return this.#record(channel, (batch) => {
+        if (!again) channel.write(batch, channel.draft("tuned-out", "tune-out"));
+        records.terms.set(batch, channel.id, {
+          ...old,
+          untilMs: durationSeconds === undefined ? old.untilMs : nowMs + Math.ceil(durationSeconds * 1000),
+          cadenceSeconds: asked.cadenceSeconds ?? old.cadenceSeconds,
+          backlogCap: asked.backlogCap ?? old.backlogCap,
+          maxWakes: asked.maxWakes ?? old.maxWakes,
+        });
+      });
+    });
+    if (refusal) return refusal;
+    const { obstacle } = await carryOut(channel, "open");
+    const { place } = channel;
+    if (!isTunedOut(channel)) return { kind: "tune-out-overtaken", place };
+    return { kind: "tuned-out", place, view: records.viewOf(channel), again, obstacle };
+  }
+
+  check(channel: Channel): Finding {
+    const records = this.#recordsOf(channel);
+    if (!records || !isTunedOut(channel)) return notTunedOut(channel, false);
+    return { kind: "tune-out-status", place: channel.place, view: records.viewOf(channel) };
+  }
+
+  /** The end is recorded first, so that it happens even if this call is cut short. */
+  async cancel(channel: Channel, ending: NonNullable<Terms["ending"]>): Promise<Finding> {
+    const records = this.#recordsOf(channel);
+    if (!records) return serverLeft;
+    const refusal = await channel.deciding(async () =>
+      isTunedOut(channel)
+        ? this.#record(channel, (batch) => {
+            const terms = records.termsOf(channel);
+            records.terms.set(batch, channel.id, { ...terms, ending: terms.ending ?? ending });
+          })
+        : notTunedOut(channel, true),
+    );
+    if (refusal) return refusal;
+    const ended = this.tuneOuts.review(channel).then(
+      () => !isTunedOut(channel),
+      () => false,
+    );
+    const { place } = channel;
+    if (!(await within(this.context.clock, STORE_WAIT_MS, ended))) return { kind: "tune-out-ending", place };
+    return { kind: "tune-out-ended", place, desired: channel.desired };
+  }
+
+  async summarise(channel: Channel, summary: string, wake: boolean): Promise<Finding> {
+    const { store, clock } = this.context;
+    const { place } = channel;
+    if (!isTunedOut(channel)) return { kind: "summary-misplaced", place, tunedOut: this.places };
+    if (!store.mayAct) return { kind: "not-saved", obstacle: storeObstacle("refused") };
+    const stored = store.persist((batch) => this.feed.append(batch, NOTICES.summary(place, summary, wake)));
+    return (await within(clock, STORE_WAIT_MS, stored))
+      ? { kind: "summary-passed", place }
+      : { kind: "summary-unconfirmed", place };
+  }
+
+  #recordsOf(channel: Channel): TuneOutRecords | undefined {
+    return this.servers.get(channel.serverId)?.tuneOuts;
+  }
+
+  async #record(channel: Channel, fill: (batch: Batch) => void): Promise<Finding | undefined> {
+    const { status } = await this.context.store.attempt((batch) => {
+      fill(batch);
+      batch.whenOver(() => this.tuneOuts.wake(channel));
+    });
+    return status === "stored" ? undefined : { kind: "not-saved", obstacle: storeObstacle(status) };
+  }
+}

@@ -1,0 +1,171 @@
+import { isoTime } from "../../contract/clock.js";
+import type { Audience, EventDraft, TuneOutEnd } from "../../contract/events.js";
+import { backlogHeader, NOTICES } from "../../contract/wording/notices.js";
+import type { Channel } from "../../lifecycle/channel.js";
+import { acknowledge } from "../../lifecycle/decline.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import type { Batch } from "../../queue/batch.js";
+import type { Blobs } from "../../queue/blobs.js";
+import type { Job } from "../../queue/jobs.js";
+import { hindrance } from "../../reach/hindrance.js";
+import type { Placement } from "../intake/coalescing.js";
+import { blobIdsIn } from "../content/content.js";
+import type { Feed } from "../feed/feed.js";
+import type { Intake } from "../intake/intake.js";
+import type { ServerInbox } from "../server-inbox.js";
+import { changeIn, isAddressed } from "../tags.js";
+import { reasonToEnd, type Terms, type TuneOutRecords } from "./tune-out-records.js";
+
+const jobKey = ({ serverId, id }: Channel) => JSON.stringify([serverId, id]);
+
+function nextBeatMs({ sinceMs, cadenceSeconds }: Terms, nowMs: number): number {
+  const cadenceMs = cadenceSeconds * 1000;
+  return sinceMs + (Math.floor((nowMs - sinceMs) / cadenceMs) + 1) * cadenceMs;
+}
+
+/** Runs the tune-outs that are recorded: holds their messages, wakes their reader, and ends them. */
+export class TuneOuts {
+  readonly #job: Job;
+
+  constructor(
+    private readonly context: AgentContext,
+    private readonly servers: ReadonlyMap<string, ServerInbox>,
+    private readonly feeds: Record<Audience, Feed>,
+    private readonly media: Blobs,
+    private readonly intake: Intake,
+  ) {
+    this.#job = context.jobs.define("tune-out", (key) => {
+      const [serverId, channelId] = JSON.parse(key) as [string, string];
+      const channel = servers.get(serverId)?.server.catalogue.known(channelId);
+      return channel && this.review(channel);
+    });
+    const wakeAll = () => servers.forEach((from) => this.wakeAll(from));
+    context.mode.on("resumed", wakeAll);
+    context.store.on("recovered", wakeAll);
+  }
+
+  get channels(): Channel[] {
+    return [...this.servers.values()].flatMap((from) => this.#channelsOf(from));
+  }
+
+  /** No held message is older than this. */
+  get earliestMs(): number {
+    const all = [...this.servers.values()].flatMap(({ tuneOuts }) => [...tuneOuts.terms.entries()]);
+    return all.reduce((ms, [, { sinceMs }]) => Math.min(ms, sinceMs), Infinity);
+  }
+
+  wakeAll(from: ServerInbox): void {
+    for (const channel of this.#channelsOf(from)) this.wake(channel);
+  }
+
+  wake(channel: Channel): void {
+    this.#job.wake(jobKey(channel));
+  }
+
+  hold(
+    batch: Batch,
+    { tuneOuts: records }: ServerInbox,
+    channel: Channel,
+    message: EventDraft<"message">,
+    { blobBytes, own }: { blobBytes: number; own: boolean },
+  ): Placement {
+    const nowMs = this.context.clock.nowMs();
+    const terms = records.termsOf(channel);
+    const wake = !own && isAddressed(message.tags) && !changeIn(message.tags);
+    const { id, bytes } = this.feeds.reader.append(batch, { ...message, wake }, blobBytes);
+    const tally = records.seat(batch, channel, { id, at: isoTime(nowMs), ...message });
+    if (wake) {
+      tally.wakes++;
+      if (message.messageId !== undefined) tally.toAcknowledge = [...tally.toAcknowledge, message.messageId];
+      // Ahead of later arrivals, which are the agent's again if this one ends the tune-out.
+      this.review(channel).catch(() => this.wake(channel));
+    } else if (!own) {
+      const { count = 0, dueAtMs = nextBeatMs(terms, nowMs) } = tally.news ?? {};
+      tally.news = { count: count + 1, dueAtMs };
+      if (count === 0) this.#job.wake(jobKey(channel), dueAtMs);
+    }
+    records.tallies.set(batch, channel.id, tally);
+    return { id, bytes, held: { sinceMs: terms.sinceMs, seat: tally.next - 1 } };
+  }
+
+  withdraw(batch: Batch, { tuneOuts: records }: ServerInbox, channel: Channel, placed: Placement): boolean {
+    if (placed.held?.sinceMs !== records.termsOf(channel).sinceMs) return false;
+    if (!this.feeds.reader.withdraw(batch, placed)) return false;
+    records.withdraw(batch, channel, placed.held.seat);
+    return true;
+  }
+
+  /** Does what is due for a channel, between two batches of arrivals. Throws StoreUnavailable. */
+  review(channel: Channel): Promise<void> {
+    return this.intake.alone(async () => {
+      const records = this.servers.get(channel.serverId)?.tuneOuts;
+      const tunedOut = channel.desired === "tuned-out";
+      if (!records || (!tunedOut && !records.terms.get(channel.id))) return;
+      if (!this.#reasonToEnd(records, channel)) return this.#carryOn(records, channel);
+      // The channel's lock is let go before the write lands, so that an outage holds up no caller.
+      await channel.deciding(() => this.#end(records, channel));
+      await this.context.store.flush();
+      channel.server.reconciler.now();
+    });
+  }
+
+  #reasonToEnd(records: TuneOutRecords, channel: Channel): TuneOutEnd | undefined {
+    if (channel.desired !== "tuned-out") return "cancelled";
+    return reasonToEnd(records.termsOf(channel), records.tallyOf(channel), this.context.clock.nowMs());
+  }
+
+  async #carryOn(records: TuneOutRecords, channel: Channel): Promise<void> {
+    const { store, clock } = this.context;
+    const tally = records.tallyOf(channel);
+    const beat = tally.news && tally.news.dueAtMs <= clock.nowMs() ? tally.news : undefined;
+    const news = beat ? undefined : tally.news;
+    const nextMs = Math.min(news?.dueAtMs ?? Infinity, records.termsOf(channel).untilMs ?? Infinity);
+    if (nextMs < Infinity) this.#job.wake(jobKey(channel), nextMs);
+    // Whatever lifts a passing hindrance wakes us again.
+    const hindered = hindrance(this.context, channel.server.link, "channels.acknowledge");
+    const leaving = !hindered || hindered.code === "not-permitted" ? tally.toAcknowledge : [];
+    if (!beat && leaving.length === 0) return;
+    const landed = await store.persist((batch) => {
+      const toAcknowledge = tally.toAcknowledge.slice(leaving.length);
+      records.tallies.set(batch, channel.id, { ...tally, news, toAcknowledge });
+      if (beat?.count) this.feeds.reader.append(batch, NOTICES.cadence(channel.place, beat.count));
+    });
+    // Crossed off before they leave, so that no crash posts one twice.
+    if (landed) for (const messageId of leaving) void acknowledge(channel, messageId, "seen-tuned-out");
+  }
+
+  async #end(records: TuneOutRecords, channel: Channel): Promise<void> {
+    const { store, trace } = this.context;
+    const reason = this.#reasonToEnd(records, channel);
+    if (!reason) return;
+    const { earlier, ending } = records.termsOf(channel);
+    const { first, next, held } = records.tallyOf(channel);
+    const messages = await records.backlog(channel);
+    void store.persist((batch) => {
+      if (channel.desired === "tuned-out") channel.write(batch, earlier);
+      records.terms.delete(batch, channel.id);
+      records.tallies.delete(batch, channel.id);
+      records.unseat(batch, channel, first, next);
+      for (const id of messages.flatMap(({ content }) => blobIdsIn(content))) this.media.touch(batch, id);
+      const header = backlogHeader(
+        channel.place,
+        reason,
+        channel.desired,
+        messages.length,
+        held - messages.length,
+      );
+      this.feeds.agent.append(batch, {
+        type: "backlog",
+        wake: true,
+        ...header,
+        note: ending?.note,
+        messages,
+      });
+    });
+    trace({ type: "tune-out:ended", serverId: channel.serverId, channelId: channel.id, reason, held });
+  }
+
+  #channelsOf({ server, tuneOuts }: ServerInbox): Channel[] {
+    return [...tuneOuts.terms.entries()].flatMap(([id]) => server.catalogue.known(id) ?? []);
+  }
+}

@@ -1,0 +1,57 @@
+import type { WakeRule } from "../../contract/settings.js";
+import type { RuleWarning } from "../../contract/wording/inbox.js";
+import { closure, isAddressed } from "../tags.js";
+
+export interface Heard {
+  serverId: string;
+  channelId?: string;
+  tags: string[];
+}
+
+type Treatment = Pick<WakeRule, "wake" | "debounceMs">;
+
+const WAKE: Treatment = { wake: true };
+const QUIET: Treatment = { wake: false };
+
+function matches(rule: WakeRule, { serverId, channelId, tags }: Heard): boolean {
+  const has = (tag: string) => tags.includes(tag);
+  return (
+    (rule.serverId ?? serverId) === serverId &&
+    (rule.channelId ?? channelId) === channelId &&
+    (rule.tagsAny?.some(has) ?? true) &&
+    (rule.tagsAll?.every(has) ?? true) &&
+    !rule.tagsNone?.some(has)
+  );
+}
+
+export function treatmentOf(rules: WakeRule[], heard: Heard): Treatment {
+  const usual = heard.channelId === undefined || isAddressed(heard.tags) ? WAKE : QUIET;
+  return rules.find((rule) => matches(rule, heard)) ?? usual;
+}
+
+/** The smallest sets of tags that a rule matches. */
+function leastMatches(rule: WakeRule): string[][] {
+  const all = rule.tagsAll ?? [];
+  return (rule.tagsAny?.map((tag) => [tag, ...all]) ?? [all])
+    .map(closure)
+    .filter((tags) => matches(rule, { serverId: rule.serverId ?? "", channelId: rule.channelId, tags }));
+}
+
+/** Whether `first` matches all that `rule` does. It may miss a case, but never claims a false one. */
+function shadows(first: WakeRule, rule: WakeRule, least: string[][]): boolean {
+  const ruledOut = (tag: string) => closure([tag]).some((implied) => rule.tagsNone?.includes(implied));
+  const { serverId = "", channelId } = rule;
+  return (
+    (first.tagsNone?.every(ruledOut) ?? true) &&
+    least.every((tags) => matches(first, { serverId, channelId, tags }))
+  );
+}
+
+export function warningsFor(rules: WakeRule[]): RuleWarning[] {
+  return rules.flatMap((rule, index): RuleWarning[] => {
+    const least = leastMatches(rule);
+    if (least.length === 0) return [{ kind: "matches-nothing", rule: index }];
+    const by = rules.slice(0, index).findIndex((first) => shadows(first, rule, least));
+    return by === -1 ? [] : [{ kind: "shadowed", rule: index, by }];
+  });
+}

@@ -1,0 +1,165 @@
+import { z } from "zod";
+import type { Channel } from "../../lifecycle/channel.js";
+import type { ServerChannels } from "../../lifecycle/server-channels.js";
+import { serverKey } from "../../queue/keys.js";
+import type { Table } from "../../queue/table.js";
+import type { Connection } from "../../reach/link.js";
+import type { Occurrence } from "../intake/occurrence.js";
+
+const CLOCK_SLACK_MS = 60_000;
+// Well inside the dedupe window, which is all that keeps what came since from coming twice.
+const RETRY_FAILED_FOR_MS = 3_600_000;
+const POST_SETTLES_MS = 30_000;
+
+/** The last message stored before any gap; without an id, the time when the channel was first open. */
+const markSchema = z.object({ messageId: z.string().optional(), atMs: z.number() });
+export type Mark = z.infer<typeof markSchema>;
+
+/** The part of a channel's history, oldest first, that came after its mark. */
+export function newerThan({ messageId, atMs }: Mark, history: Occurrence[]): Occurrence[] {
+  const marked = history.findLastIndex((message) => message.messageId === messageId);
+  // By id and by time: an edit that has no tag leaves an old id in the mark.
+  const sinceMs = marked === -1 ? atMs : atMs - CLOCK_SLACK_MS;
+  return history.slice(marked + 1).filter(({ sentAtMs = Infinity }) => sentAtMs > sinceMs);
+}
+
+/** A channel on one connection. */
+interface Progress {
+  connection: Connection;
+  filled: boolean;
+  failedAtMs?: number;
+  /** The newest message that came live while the gap was open. */
+  live?: Mark;
+}
+
+/** Where each open channel's gap would start. A mark moves only while its connection has missed nothing. */
+export class Gaps {
+  readonly #progress = new Map<Channel, Progress>();
+  readonly #lastPosts = new Map<Channel, { messageId: string; atMs: number }>();
+  readonly #failed = new Set<Channel>();
+
+  static async restore(server: ServerChannels): Promise<Gaps> {
+    const marks = await server.context.store.table({
+      name: "catch-up marks",
+      key: serverKey(server.link.id, "marks"),
+      schema: markSchema,
+      loses: "the messages written while this host was away",
+    });
+    return new Gaps(server, marks);
+  }
+
+  private constructor(
+    private readonly server: ServerChannels,
+    private readonly marks: Table<Mark>,
+  ) {
+    server.link.on("drop", () => this.#lastPosts.clear());
+    // A channel can also close because its default changed.
+    server.link.on("up", () => this.#forgetClosed());
+    server.link.on("settings", () => this.#forgetClosed());
+  }
+
+  markOf(channel: Channel): Mark | undefined {
+    return this.marks.get(channel.id);
+  }
+
+  /** Whether history may yet be fetched for a time that includes now. */
+  isOpen(channel: Channel, connection: Connection | undefined): boolean {
+    const progress = this.#progress.get(channel);
+    return !(progress?.filled && progress.connection === connection) && this.markOf(channel) !== undefined;
+  }
+
+  /** A message was stored as it came. True if the mark is now at it, so that no gap can include it. */
+  heard(channel: Channel, connection: Connection, message: Occurrence): boolean {
+    if (!this.markOf(channel)) return false;
+    const progress = this.#on(channel, connection);
+    // A second registration is followed by another open, and may come after a break on the server's side.
+    if (channel.observed !== "open" && connection === this.server.link.connection) progress.filled = false;
+    if (progress.filled) return this.#move(channel, this.#markAt(message));
+    progress.live = this.#markAt(message);
+    return false;
+  }
+
+  posted(channel: Channel, messageId: string): void {
+    if (this.markOf(channel)) this.#lastPosts.set(channel, { messageId, atMs: this.#nowMs });
+  }
+
+  /** A channel that has had no message yet can have a gap too. */
+  opened(channel: Channel): void {
+    if (channel.desired === "closed" || this.server.link.settings.catchUp === 0) this.forget(channel);
+    else if (!this.markOf(channel)) this.marks.setSoon(channel.id, { atMs: this.#nowMs });
+  }
+
+  /** The channel is open on this connection, and all that could be fetched is in the same batch. */
+  filled(channel: Channel, connection: Connection, newest?: Occurrence): void {
+    if (!this.markOf(channel)) return;
+    const progress = this.#on(channel, connection);
+    if (newest) this.#move(channel, this.#markAt(newest));
+    if (progress.live) this.#move(channel, progress.live);
+    this.#progress.set(channel, { connection, filled: true });
+    this.#failed.delete(channel);
+  }
+
+  /** The mark stays, so that a reconnect soon after can still fill the gap. */
+  failed(channel: Channel, connection: Connection): void {
+    Object.assign(this.#on(channel, connection), { filled: false, failedAtMs: this.#nowMs });
+    this.#failed.add(channel);
+  }
+
+  forget(channel: Channel): void {
+    if (this.markOf(channel)) this.marks.setSoon(channel.id, undefined);
+    this.#progress.delete(channel);
+    this.#failed.delete(channel);
+  }
+
+  /** Moves marks past what we won't recognise for ever: our own posts, and what followed a failed fetch. */
+  upkeep(): void {
+    const { connection } = this.server.link;
+    if (!connection) return;
+    for (const [channel, { messageId, atMs }] of this.#lastPosts) {
+      if (this.#nowMs - atMs < POST_SETTLES_MS) continue;
+      this.#lastPosts.delete(channel);
+      const mark = this.markOf(channel);
+      if (mark && !this.isOpen(channel, connection)) this.marks.setSoon(channel.id, { ...mark, messageId });
+    }
+    for (const channel of this.#failed) {
+      const { failedAtMs } = this.#on(channel, connection);
+      if (failedAtMs === undefined) this.#failed.delete(channel);
+      else if (this.#nowMs - failedAtMs > RETRY_FAILED_FOR_MS) this.filled(channel, connection);
+    }
+  }
+
+  get #nowMs(): number {
+    return this.server.context.clock.nowMs();
+  }
+
+  #on(channel: Channel, connection: Connection): Progress {
+    let progress = this.#progress.get(channel);
+    if (progress?.connection !== connection)
+      this.#progress.set(channel, (progress = { connection, filled: false }));
+    return progress;
+  }
+
+  /** A time far in the future would hide every later message. */
+  #markAt({ messageId, sentAtMs }: Occurrence): Mark {
+    const nowMs = this.#nowMs;
+    return {
+      messageId,
+      atMs: sentAtMs === undefined || sentAtMs > nowMs + CLOCK_SLACK_MS ? nowMs : sentAtMs,
+    };
+  }
+
+  #move(channel: Channel, to: Mark): boolean {
+    const mark = this.markOf(channel);
+    if (mark?.messageId !== undefined && to.atMs < mark.atMs) return false;
+    this.marks.setSoon(channel.id, to);
+    this.#lastPosts.delete(channel);
+    return true;
+  }
+
+  #forgetClosed(): void {
+    for (const [id] of this.marks.entries()) {
+      const channel = this.server.catalogue.known(id);
+      if (channel && (channel.desired === "closed" || channel.removedBy === "operator")) this.forget(channel);
+    }
+  }
+}

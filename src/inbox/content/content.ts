@@ -1,0 +1,101 @@
+import { textOf, type ContentBlock } from "../../contract/events.js";
+import { isObject } from "../../contract/json.js";
+import { LIMITS } from "../../contract/limits.js";
+import { referenceText, spilledText } from "../../contract/wording/notices.js";
+import type { Blob } from "../../queue/blobs.js";
+import { digest } from "../digest.js";
+
+const BLOB_PATH = "/v1/blobs/";
+const SPILL_NOTE_CHARS = 200;
+
+/** Stores a blob and gives its id. */
+export type PutBlob = (blob: Blob) => string;
+
+const stringIn = (value: unknown) => (typeof value === "string" ? value : undefined);
+
+/** RFC-005. A disposition that we don't know is taken as the strictest. */
+const isReference = ({ type, disposition }: ContentBlock) =>
+  type !== "text" && disposition !== undefined && disposition !== null && disposition !== "inline";
+
+function stubOf({ uri, name, mimeType, sizeBytes }: ContentBlock): ContentBlock {
+  const id = `ref_${digest(stringIn(uri) ?? "").slice(0, 12)}`;
+  // A name can repeat the address that it stands for.
+  const label = (value: unknown) => {
+    const text = stringIn(value);
+    return typeof uri === "string" && text?.includes(uri) ? undefined : text;
+  };
+  const size = typeof sizeBytes === "number" ? sizeBytes : undefined;
+  return { type: "text", text: referenceText(id, label(name), label(mimeType), size) };
+}
+
+function largeMediaIn(block: ContentBlock): Blob | undefined {
+  const { data, blob = data, mimeType } = isObject(block.resource) ? block.resource : block;
+  if (typeof blob !== "string" || Buffer.byteLength(blob, "base64") <= LIMITS.inlineMediaBytes)
+    return undefined;
+  return { base64: blob, mimeType: stringIn(mimeType)?.slice(0, 200) ?? "application/octet-stream" };
+}
+
+export const withStubs = (content: ContentBlock[]): ContentBlock[] =>
+  content.some(isReference) ? content.map((block) => (isReference(block) ? stubOf(block) : block)) : content;
+
+export const hasLargeMedia = (content: ContentBlock[]): boolean => content.some(largeMediaIn);
+
+/** A message's content, with large media moved to blobs. */
+export function withMediaMoved(content: ContentBlock[], put: PutBlob): ContentBlock[] {
+  return content.map((block) => {
+    const media = largeMediaIn(block);
+    if (!media) return block;
+    const blobId = put(media);
+    return {
+      type: block.type,
+      name: stringIn(block.name),
+      mimeType: media.mimeType,
+      uri: BLOB_PATH + blobId,
+      blobId,
+      sizeBytes: Buffer.byteLength(media.base64, "base64"),
+    };
+  });
+}
+
+export const blobIdsIn = (content: ContentBlock[]): string[] =>
+  content.flatMap(({ blobId, uri }) =>
+    typeof blobId === "string" && uri === BLOB_PATH + blobId ? blobId : [],
+  );
+
+const embeddedText = ({ resource }: ContentBlock) =>
+  isObject(resource) ? stringIn(resource.text) : undefined;
+
+export const charsIn = (content: ContentBlock[]): number =>
+  content.reduce((chars, block) => chars + (stringIn(block.text) ?? embeddedText(block) ?? "").length, 0);
+
+/** MCP has no image without data, so in a tool result a blob is a link. */
+function linkTo(blob: Blob, name: string, put: PutBlob) {
+  const size = Buffer.byteLength(blob.base64, "base64");
+  return { type: "resource_link", uri: BLOB_PATH + put(blob), name, mimeType: blob.mimeType, size };
+}
+
+/** A tool result's content, with large media, and all its text if there is too much, moved to blobs. */
+export function withResultMoved(
+  content: ContentBlock[],
+  inlineMaxChars: number,
+  put: PutBlob,
+): ContentBlock[] {
+  const linked = content.map((block): ContentBlock => {
+    const media = largeMediaIn(block);
+    return media ? linkTo(media, block.type, put) : block;
+  });
+  if (charsIn(linked) <= inlineMaxChars) return linked;
+  const flat = linked.map((block): ContentBlock => {
+    const text = embeddedText(block);
+    return text === undefined ? block : { type: "text", text };
+  });
+  const text = textOf(flat);
+  const blob = { mimeType: "text/plain; charset=utf-8", base64: Buffer.from(text).toString("base64") };
+  const link = linkTo(blob, "result", put);
+  const start = text.slice(0, Math.max(0, inlineMaxChars - SPILL_NOTE_CHARS)).replace(/[\ud800-\udbff]$/, "");
+  return [
+    { type: "text", text: `${start}\n${spilledText(text.length, link.uri)}`.trimStart() },
+    link,
+    ...flat.filter(({ type }) => type !== "text"),
+  ];
+}

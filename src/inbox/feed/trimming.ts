@@ -1,0 +1,38 @@
+import { LIMITS } from "../../contract/limits.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import { compare, earlier, type Position } from "../../queue/event-log.js";
+import type { Feed } from "./feed.js";
+
+const endOf = (ms: number): Position => ({ ms, n: Number.MAX_SAFE_INTEGER });
+
+/**
+ * Drops what is old, and more while room is needed. In the agent's feed that is only what was
+ * acknowledged. The reader's holds copies and may have no reader, so there it is anything.
+ */
+export async function trim({ store, clock, trace }: AgentContext, feed: Feed): Promise<void> {
+  const { audience, cursors, log } = feed;
+  const furthest = audience === "agent" ? cursors.acknowledged : feed.landed;
+  let ms = clock.nowMs() - LIMITS.acknowledgedEventMs;
+  while (compare(cursors.trimmed, furthest) < 0) {
+    const through = (await log.lastThrough(earlier(endOf(ms), furthest)))?.at;
+    if (through) {
+      trace({ type: "inbox:trimmed", audience, count: through.count - cursors.trimmed.count });
+      const landed = await store.persist((batch) => {
+        log.trimThrough(batch, through);
+        cursors.set(batch, "trimmed", through);
+      });
+      if (!landed) return;
+    }
+    if (feed.shareUsed(cursors.trimmed) <= 1 || ms >= furthest.ms) return;
+    ms = Math.ceil((ms + furthest.ms) / 2);
+  }
+}
+
+/** No event that the feed keeps, and no recent backscroll, has a blob that was last used before this time. */
+export async function blobsNeededFromMs({ clock }: AgentContext, feed: Feed): Promise<number> {
+  const { trimmed } = feed.cursors;
+  const [oldest] = await feed.log.page(trimmed, feed.landed, 1, 0);
+  const agedMs = clock.nowMs() - LIMITS.acknowledgedEventMs;
+  // A blob is put a moment before its event is appended.
+  return Math.max(trimmed.ms, Math.min(agedMs, oldest?.at.ms ?? agedMs)) - 60_000;
+}

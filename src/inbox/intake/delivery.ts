@@ -1,0 +1,126 @@
+import { isoTime } from "../../contract/clock.js";
+import type { ContentBlock, EventDraft } from "../../contract/events.js";
+import { invitationText, NOTICES } from "../../contract/wording/notices.js";
+import type { Channel } from "../../lifecycle/channel.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import type { Batch } from "../../queue/batch.js";
+import type { Blobs } from "../../queue/blobs.js";
+import type { Arrival } from "./arrival.js";
+import type { Bursts, BurstSeat } from "../attention/bursts.js";
+import type { Placement } from "./coalescing.js";
+import { withMediaMoved, withStubs } from "../content/content.js";
+import type { Echo } from "./echoes.js";
+import type { Feed } from "../feed/feed.js";
+import type { AgentSettings } from "../attention/settings.js";
+import type { Sleep } from "../attention/sleep.js";
+import { FROM_SELF, isAddressed } from "../tags.js";
+import type { TuneOuts } from "../attention/tune-outs.js";
+import { treatmentOf } from "../attention/wake-rules.js";
+
+export interface DeliveryParts {
+  feed: Feed;
+  media: Blobs;
+  settings: AgentSettings;
+  sleep: Sleep;
+  bursts: Bursts;
+  tuneOuts: TuneOuts;
+}
+
+function draftOf(arrival: Arrival, content: ContentBlock[], echo: Echo): EventDraft<"message" | "event"> {
+  const { from, channel, occurrence } = arrival;
+  const { messageId, threadId, author, sentAtMs, origin, lane } = occurrence;
+  const sentAt = sentAtMs === undefined ? undefined : isoTime(sentAtMs);
+  const untagged = echo === "own" && !occurrence.tags.includes(FROM_SELF);
+  const tags = untagged ? [...occurrence.tags, FROM_SELF] : occurrence.tags;
+  if (!channel)
+    return { type: "event", wake: false, serverId: from.id, sentAt, author, origin, tags, content };
+  return {
+    type: "message",
+    wake: false,
+    serverId: from.id,
+    channelId: channel.id,
+    channelLabel: channel.label,
+    messageId,
+    threadId,
+    sentAt,
+    author,
+    recovered: lane === "history" || undefined,
+    invitation:
+      !echo && channel.desired === "closed" && isAddressed(tags) ? invite(arrival, channel) : undefined,
+    tags,
+    content,
+  };
+}
+
+const invite = ({ from, occurrence }: Arrival, channel: Channel) =>
+  invitationText({
+    place: channel.place,
+    missed: from.missedIn(channel),
+    // A server that is away has no grant to quote.
+    mayOpen:
+      !from.server.hasLifecycle || (from.server.link.connection?.grant.has("channels.lifecycle") ?? true),
+    mayDecline: occurrence.messageId !== undefined,
+  });
+
+/** Turns an arrival into an event, for the agent or a tuned-out channel's reader, and decides whether it wakes. */
+export class Delivery {
+  constructor(
+    private readonly context: AgentContext,
+    private readonly parts: DeliveryParts,
+  ) {}
+
+  hasRoomFor({ channel }: Arrival): boolean {
+    return channel?.desired === "tuned-out" || this.parts.feed.shareUsed() < 1;
+  }
+
+  wouldWake(arrival: Arrival): boolean {
+    return this.#treatment(arrival).wake;
+  }
+
+  place(batch: Batch, arrival: Arrival, echo: Echo): Placement {
+    const { feed, media, tuneOuts } = this.parts;
+    const { from, channel, occurrence } = arrival;
+    let blobBytes = 0;
+    const content = withMediaMoved(withStubs(occurrence.content), (blob) => {
+      blobBytes += blob.base64.length;
+      return media.put(batch, blob);
+    });
+    const event = draftOf(arrival, content, echo);
+    this.context.usage.add(from.id, "messages", 1);
+    if (event.type === "message" && channel?.desired === "tuned-out")
+      return tuneOuts.hold(batch, from, channel, event, { blobBytes, own: echo !== undefined });
+
+    const waking = !echo && this.#wake(batch, arrival);
+    event.wake = waking === true;
+    const { id, bytes } = feed.append(batch, event, blobBytes);
+    if (typeof echo === "object" && channel && occurrence.messageId !== undefined) {
+      echo.doubt(occurrence.messageId, (later) => {
+        if (this.#wake(later, arrival) === true) feed.append(later, NOTICES.notAnEcho(channel.place, id));
+      });
+    }
+    return { id, bytes, burst: typeof waking === "object" ? waking : undefined };
+  }
+
+  /** Takes back an earlier event that `arrival` replaces, if nobody has seen it and it went the same way. */
+  withdraw(batch: Batch, { from, channel }: Arrival, placement: Placement): boolean {
+    const { feed, bursts, tuneOuts } = this.parts;
+    if (channel?.desired === "tuned-out") return tuneOuts.withdraw(batch, from, channel, placement);
+    if (!feed.withdraw(batch, placement)) return false;
+    if (placement.burst) bursts.leave(batch, placement.burst);
+    return true;
+  }
+
+  #treatment({ from, channel, occurrence: { tags } }: Arrival) {
+    return treatmentOf(this.parts.settings.current.wake, { serverId: from.id, channelId: channel?.id, tags });
+  }
+
+  /** Whether it wakes now, or the burst that will wake for it. */
+  #wake(batch: Batch, arrival: Arrival): boolean | BurstSeat {
+    const { sleep, bursts } = this.parts;
+    const { wake, debounceMs } = this.#treatment(arrival);
+    if (!wake || !sleep.lets(batch, isAddressed(arrival.occurrence.tags))) return false;
+    return debounceMs
+      ? bursts.join(batch, arrival.channel?.place ?? { serverId: arrival.from.id }, debounceMs)
+      : true;
+  }
+}

@@ -1,0 +1,75 @@
+import { z } from "zod";
+import { sleep } from "../../contract/clock.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import { HandOverList } from "../../queue/hand-over-list.js";
+import { ACCEPTED, type Arrival } from "./arrival.js";
+import type { Intake } from "./intake.js";
+import { occurrenceSchema } from "./occurrence.js";
+import type { Refusals } from "./refusals.js";
+import type { ServerInbox } from "../server-inbox.js";
+
+const TRIES = 10;
+const RETRY_MS = 100;
+
+const handedOver = z.object({
+  serverId: z.string(),
+  channelId: z.string().optional(),
+  occurrence: occurrenceSchema,
+  bytes: z.number(),
+});
+
+/** Arrivals that a deposed holder couldn't store go through the next holder's intake, which drops repeats. */
+export class HandOver {
+  #failed = false;
+
+  static async restore(context: AgentContext): Promise<HandOver> {
+    const list = await HandOverList.restore(context.store, {
+      name: "handed-over messages",
+      key: context.store.key("handed-over"),
+      schema: handedOver,
+      loses: "messages that an earlier process received",
+    });
+    return new HandOver(context, list);
+  }
+
+  private constructor(
+    private readonly context: AgentContext,
+    private readonly list: HandOverList<z.infer<typeof handedOver>>,
+  ) {}
+
+  /** What can't be stored stays unanswered: we never claim to have it. */
+  async give(arrivals: Arrival[]): Promise<void> {
+    const { clock, trace } = this.context;
+    const items = arrivals.map(({ from, channel, occurrence, bytes }) => ({
+      serverId: from.id,
+      channelId: channel?.id,
+      occurrence,
+      bytes,
+    }));
+    let stored = await this.list.push(items);
+    for (let tries = 1; !stored && !this.#failed && tries < TRIES; tries++) {
+      await sleep(clock, RETRY_MS);
+      stored = await this.list.push(items);
+    }
+    this.#failed = !stored;
+    trace({ type: "inbox:handed-over", count: items.length, stored });
+    if (stored) for (const { answer } of arrivals) answer?.(ACCEPTED);
+  }
+
+  /** Throws StoreUnavailable or UnreadableState. */
+  async take(servers: ReadonlyMap<string, ServerInbox>, intake: Intake, refusals: Refusals): Promise<void> {
+    for (let items = await this.list.oldest(); items.length > 0; items = await this.list.oldest()) {
+      for (const { serverId, channelId, occurrence, bytes } of items) {
+        const from = servers.get(serverId);
+        const channel = channelId === undefined ? undefined : from?.server.catalogue.learn({ id: channelId });
+        if (from && (channel || channelId === undefined)) intake.add({ from, channel, occurrence, bytes });
+        else refusals.refuse(serverId, "not-allowed");
+      }
+      let dropped = false;
+      await intake.alone(async () => {
+        dropped = await this.context.store.persist((batch) => this.list.dropOldest(batch, items.length));
+      });
+      if (!dropped) return;
+    }
+  }
+}

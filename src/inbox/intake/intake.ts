@@ -1,0 +1,144 @@
+import { sleep } from "../../contract/clock.js";
+import { LIMITS } from "../../contract/limits.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import { StoreUnavailable } from "../../queue/agent-store.js";
+import type { Batch } from "../../queue/batch.js";
+import type { Arrival, Verdict } from "./arrival.js";
+
+const MOST_PER_BATCH = 1000;
+const FEWEST_TO_HALVE = 32;
+const MOST_BYTES_PER_BATCH = 8 << 20;
+const RETRY_MS = 100;
+
+/** Judges the arrivals that it was prepared for, in their order. */
+export interface Sorting {
+  sort(batch: Batch, arrival: Arrival): Verdict;
+  landed(): void;
+}
+
+export interface IntakePorts {
+  /** Looks up what is known of these arrivals. The batch before may not have landed. Throws StoreUnavailable. */
+  prepare(arrivals: Arrival[]): Promise<Sorting>;
+  /** For arrivals that we can no longer store, because the lease has ended. */
+  handOver(arrivals: Arrival[]): Promise<void>;
+}
+
+type Step = (batch: Batch) => unknown;
+type Item = Arrival | Step | { alone: () => Promise<void> };
+
+const isArrival = (item: Item): item is Arrival => "occurrence" in item;
+
+/**
+ * The one line that all arrivals pass through: look up a batch, judge it, store it, and only then answer.
+ * One batch is judged while the one before it lands, so that we, Redis and the server work at once.
+ */
+export class Intake {
+  readonly #waiting: Item[] = [];
+  #heldBytes = 0;
+  #working?: Promise<void>;
+  /** The ends of the batches that are judged and not yet answered, oldest first. */
+  readonly #landing: Promise<void>[] = [];
+
+  constructor(
+    private readonly context: AgentContext,
+    private readonly ports: IntakePorts,
+  ) {}
+
+  hasRoomFor(bytes: number): boolean {
+    return this.#heldBytes + bytes <= LIMITS.heldInboundBytes;
+  }
+
+  add(arrival: Arrival): void {
+    this.#heldBytes += arrival.bytes;
+    this.#push(arrival);
+  }
+
+  /** A write that lands with or after all that was added before it. */
+  addStep(step: Step): void {
+    this.#push(step);
+  }
+
+  /** Runs `work` when all that was added before has landed, and holds back the rest until it ends. */
+  alone(work: () => Promise<void>): Promise<void> {
+    return new Promise((resolve, reject) => this.#push({ alone: () => work().then(resolve, reject) }));
+  }
+
+  async drained(): Promise<void> {
+    while (this.#working ?? this.#landing[0]) await (this.#working ?? this.#landing[0]);
+  }
+
+  #push(item: Item): void {
+    this.#waiting.push(item);
+    this.#working ??= this.#work();
+  }
+
+  async #work(): Promise<void> {
+    // The rest of the frames of this read join the batch.
+    await new Promise(setImmediate);
+    for (let [next] = this.#waiting; next; [next] = this.#waiting) {
+      if ("alone" in next) {
+        this.#waiting.shift();
+        await this.#landing.at(-1);
+        await next.alone();
+        continue;
+      }
+      if (this.#landing.length > 1) await this.#landing[0];
+      await this.#judge(this.#takeBatch());
+    }
+    this.#working = undefined;
+  }
+
+  #takeBatch(): Item[] {
+    const { length } = this.#waiting;
+    // A server that waits for all its answers would otherwise keep us in step with it, one batch at a time.
+    const halve = this.#landing.length === 0 && length >= FEWEST_TO_HALVE;
+    const most = Math.min(MOST_PER_BATCH, halve ? length / 2 : length);
+    let bytes = 0;
+    const count = this.#waiting.findIndex((item, index) => {
+      const full = index >= most || bytes >= MOST_BYTES_PER_BATCH;
+      if (isArrival(item)) bytes += item.bytes;
+      return full || "alone" in item;
+    });
+    return this.#waiting.splice(0, count === -1 ? Infinity : count);
+  }
+
+  async #judge(items: Item[]): Promise<void> {
+    const arrivals = items.filter(isArrival);
+    const ahead = this.#landing.at(-1);
+    // What a replacement replaces is looked up in the store alone.
+    if (arrivals.some(({ occurrence }) => occurrence.coalesce)) await ahead;
+    const sorting = await this.#prepare(arrivals);
+    const verdicts: Verdict[] = [];
+    const stored =
+      sorting &&
+      this.context.store.persist((batch) => {
+        for (const item of items) {
+          if (typeof item === "function") item(batch);
+          else if (isArrival(item)) verdicts.push(sorting.sort(batch, item));
+        }
+      });
+    const answer = async () => {
+      await ahead;
+      if (await stored) {
+        verdicts.forEach((verdict, index) => arrivals[index]?.answer?.(verdict));
+        sorting?.landed();
+      } else if (arrivals.length > 0) await this.ports.handOver(arrivals);
+      for (const { bytes } of arrivals) this.#heldBytes -= bytes;
+      void this.#landing.shift();
+    };
+    this.#landing.push(answer());
+  }
+
+  async #prepare(arrivals: Arrival[]): Promise<Sorting | undefined> {
+    const { store, clock } = this.context;
+    do {
+      try {
+        return await this.ports.prepare(arrivals);
+      } catch (error) {
+        if (!(error instanceof StoreUnavailable)) throw error;
+        await sleep(clock, RETRY_MS);
+      }
+    } while (await store.flush());
+    return undefined;
+  }
+}

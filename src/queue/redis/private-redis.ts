@@ -1,0 +1,126 @@
+import { spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import which from "which";
+import { messageOf } from "../../contract/json.js";
+import { Refusal } from "../../contract/refusal.js";
+import type { Trace } from "../../contract/traces.js";
+
+const PROGRAMS = ["redis-server", "valkey-server"];
+const SOCKET = "r.sock";
+const LONGEST_SOCKET_PATH_BYTES = 103;
+const LOCK_IS_TAKEN = 75;
+const RESTART_DELAY_MS = 500;
+
+// The server ends when our end of its stdin closes, which a SIGKILL does too.
+const END_WITH_PARENT = `exec 3<&0; "$@" </dev/null 3<&- & p=$!
+(read _ <&3; kill $p) >/dev/null 2>&1 & wait $p`;
+
+export const privateRedisDir = (dataDir: string) => join(dataDir, "redis");
+
+/** A Redis of our own in the data folder, on a socket, syncing every write. */
+export class PrivateRedis {
+  readonly socketPath: string;
+  readonly #dir: string;
+  readonly #shortcutDir?: string;
+  #child?: ChildProcess;
+  #restart?: NodeJS.Timeout;
+  #stopped = false;
+
+  constructor(
+    dataDir: string,
+    private readonly trace: Trace,
+    /** A snapshot to load instead of keeping data of its own. */
+    private readonly snapshot?: string,
+  ) {
+    this.#dir = privateRedisDir(dataDir);
+    mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
+    this.socketPath = join(this.#dir, SOCKET);
+    if (Buffer.byteLength(this.socketPath) > LONGEST_SOCKET_PATH_BYTES) {
+      this.#shortcutDir = mkdtempSync(join(tmpdir(), "mcpl-"));
+      symlinkSync(this.#dir, join(this.#shortcutDir, "d"));
+      this.socketPath = join(this.#shortcutDir, "d", SOCKET);
+    }
+  }
+
+  /** Resolves when the data is loaded. A server that dies later is started again. */
+  async start(): Promise<void> {
+    // The lock is the server's own, so a successor waits until a killed gateway's Redis has ended.
+    const lock = ["flock", "-w", "3", "-E", `${LOCK_IS_TAKEN}`, "-F", "lock"];
+    const address = ["--port", "0", "--unixsocket", SOCKET, "--unixsocketperm", "700"];
+    const durability = this.snapshot ? [] : ["--appendonly", "yes", "--appendfsync", "always"];
+    const snapshots = ["--save", "", "--repl-diskless-sync-delay", "0"];
+    const command = [...lock, this.#program(), ...address, ...durability, ...snapshots];
+    if (this.snapshot) symlinkSync(this.snapshot, join(this.#dir, "dump.rdb"));
+    const child = spawn("sh", ["-c", END_WITH_PARENT, "sh", ...command], { cwd: this.#dir, detached: true });
+    this.#child = child;
+    await new Promise<void>((resolve, reject) => {
+      let lastLines: string[] = [];
+      let ready = false;
+      for (const input of [child.stdout, child.stderr]) {
+        createInterface({ input }).on("line", (line) => {
+          lastLines = [...lastLines.slice(-2), line];
+          ready ||= /ready to accept connections/i.test(line);
+          if (ready) resolve();
+        });
+      }
+      child.on("error", reject).on("exit", () => child.stdin.destroy());
+      child.on("close", (code) => {
+        const reason =
+          code === LOCK_IS_TAKEN
+            ? `Another gateway is using ${this.#dir}. Stop it, give this one its own DATA_DIR, or give both one REDIS_URL.`
+            : `The private Redis in ${this.#dir} ended: ${lastLines.join(" | ")}`;
+        if (ready) this.#startAgain(reason);
+        else reject(new Refusal(reason));
+      });
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    clearTimeout(this.#restart);
+    const child = this.#child;
+    if (child?.exitCode === null && child.signalCode === null) {
+      child.stdin?.end();
+      await once(child, "exit");
+    }
+    if (this.#shortcutDir) rmSync(this.#shortcutDir, { recursive: true, force: true });
+  }
+
+  #startAgain(reason: string): void {
+    if (this.#stopped || this.snapshot) return;
+    this.trace({ type: "store:private-redis-exited", reason });
+    this.#restart = setTimeout(() => {
+      this.start().catch((error: unknown) => this.#startAgain(messageOf(error)));
+    }, RESTART_DELAY_MS);
+  }
+
+  /** Redis and Valkey can't always load each other's files, so the first one used stays. */
+  #program(): string {
+    const record = join(this.#dir, "program");
+    const earlier = existsSync(record) ? readFileSync(record, "utf8").trim() : "";
+    const candidates = PROGRAMS.includes(earlier) ? [earlier] : PROGRAMS;
+    const program = candidates.find(isOnPath);
+    const missing = program ? !isOnPath("flock") && "flock" : candidates.join(" or ");
+    if (!program || missing) {
+      throw new Refusal(
+        `The private Redis needs ${missing} on PATH (apt-get install redis-server util-linux, or brew install redis flock). Or set REDIS_URL.`,
+      );
+    }
+    if (program !== earlier) writeFileSync(record, program);
+    return program;
+  }
+}
+
+export const isOnPath = (program: string) => which.sync(program, { nothrow: true }) !== null;

@@ -1,0 +1,76 @@
+import { Redis, type RedisOptions } from "ioredis";
+import { Refusal } from "../../contract/refusal.js";
+import { SCRIPTS } from "./scripts.js";
+
+/** Opens a connection to the one Redis that this gateway uses. */
+export type Connect = (options?: RedisOptions) => Redis;
+
+const SENTINEL_URL = /^redis\+sentinel:\/\/(?:([^:@/]*):([^@/]*)@)?([^@/]+)\/([^/]+)(?:\/(\d+))?\/?$/;
+
+// ioredis's defaults queue commands while offline and resend those in flight, which runs a write twice.
+const ONCE_OR_NOT_AT_ALL: RedisOptions = {
+  enableOfflineQueue: false,
+  autoResendUnfulfilledCommands: false,
+  maxRetriesPerRequest: 0,
+  socketTimeout: 3000,
+  connectTimeout: 2000,
+  retryStrategy: () => 100,
+  // Otherwise it waits as long as a loading Redis guesses, up to 10 s, and the lease goes to another meanwhile.
+  maxLoadingRetryTime: 100,
+  scripts: SCRIPTS,
+};
+
+/** `address` is a REDIS_URL or a socket's path. */
+export function connectorFor(address: string): Connect {
+  const sentinel = address.startsWith("redis+sentinel:") ? sentinelOptions(address) : undefined;
+  return (extra) => {
+    const options = { ...ONCE_OR_NOT_AT_ALL, ...sentinel, ...extra };
+    const redis = sentinel ? new Redis(options) : new Redis(address, options);
+    // Each command reports its own failure; without a listener ioredis prints every retry.
+    return redis.on("error", () => {});
+  };
+}
+
+function sentinelOptions(url: string): RedisOptions {
+  const [, username, password, hosts, name, db] = SENTINEL_URL.exec(url) ?? [];
+  if (!hosts || !name) {
+    throw new Refusal(
+      "REDIS_URL should read redis+sentinel://[user:password@]host:port,host:port/MASTER[/db].",
+    );
+  }
+  return {
+    name: decodeURIComponent(name),
+    db: Number(db ?? 0),
+    username: username ? decodeURIComponent(username) : undefined,
+    password: password ? decodeURIComponent(password) : undefined,
+    sentinels: hosts.split(",").map((host) => {
+      const { hostname, port } = new URL(`redis://${host}`);
+      return { host: hostname.replace(/^\[|\]$/g, ""), port: Number(port || 26379) };
+    }),
+    sentinelRetryStrategy: () => 100,
+    sentinelCommandTimeout: 1000,
+    failoverDetector: true,
+    // A demoted master keeps our connection open.
+    reconnectOnError: (error) => error.message.startsWith("READONLY"),
+  };
+}
+
+/** Resolves when `redis` takes commands. Rejects with its last error after `ms`, or at once on a bad password. */
+export function whenReady(redis: Redis, ms: number): Promise<void> {
+  if (redis.status === "ready") return Promise.resolve();
+  return new Promise((resolve, reject) => {
+    let lastError = new Error("it did not answer");
+    const end = (error?: Error) => {
+      clearTimeout(timer);
+      redis.off("ready", end).off("error", onError);
+      if (error) reject(error);
+      else resolve();
+    };
+    const onError = (error: Error) => {
+      lastError = error;
+      if (/^(WRONGPASS|NOAUTH)/.test(error.message)) end(error);
+    };
+    const timer = setTimeout(() => end(lastError), ms);
+    redis.once("ready", end).on("error", onError);
+  });
+}

@@ -1,0 +1,43 @@
+import type { ReachObstacle } from "../../contract/obstacle.js";
+import type { Stop } from "../../contract/wording/post.js";
+import type { Channel } from "../../lifecycle/channel.js";
+import { hindrance } from "../../reach/hindrance.js";
+import type { Route } from "../records.js";
+
+export const closesOf = (channel: Channel): number => channel.decision?.closes ?? 0;
+
+const declaresThreads = (channel: Channel) => channel.descriptor.capabilities?.publish?.target === "exact";
+
+export const namesThread = (route: Route): boolean => route.threadId !== undefined && !route.reply;
+
+/** The `threadId` to send: null is the channel's root, and undefined leaves the place to the server. */
+export const threadOnWire = (channel: Channel, route: Route): string | null | undefined =>
+  channel.listed && declaresThreads(channel) ? (route.threadId ?? null) : undefined;
+
+/** What keeps words from leaving now. `closes` is the channel's count when they were accepted. */
+export function stopFor(channel: Channel, route: Route, closes = closesOf(channel)): Stop | undefined {
+  const { removedBy, server } = channel;
+  if (removedBy) return { code: "channel-unlisted", removedBy };
+  if (closesOf(channel) > closes) return { code: "superseded", by: "closed" };
+  if (channel.descriptor.direction === "inbound") return { code: "inbound-only" };
+  if (namesThread(route) && !declaresThreads(channel)) return { code: "no-threads" };
+  return hindrance(server.context, server.link, "channels.publish");
+}
+
+/** Whether `whenDown: "queue"` accepts words in spite of this. */
+export const queues = (stop: Stop): boolean =>
+  stop.code === "server-connecting" || stop.code === "server-down" || stop.code === "quiesced";
+
+type Passing = ReachObstacle | { code: "quiesced" } | { code: "store-refused" };
+
+/** Whether words that are already queued wait this out. An operator may connect a server that is gone. */
+export const passes = (stop: Stop): stop is Passing =>
+  queues(stop) || stop.code === "server-gone" || stop.code === "store-refused";
+
+/** What a post lets finish first. */
+export const busyWith = (channel: Channel): Promise<void> | undefined =>
+  channel.requestInFlight ?? channel.server.session?.firstRegistration;
+
+/** Speech opens a listed channel that is closed only by default. */
+export const needsOpen = (channel: Channel): boolean =>
+  channel.listed && channel.decision === undefined && !channel.opensByDefault;

@@ -1,0 +1,70 @@
+import { z } from "zod";
+import type { JsonObject } from "../../contract/json.js";
+import { turnPhase } from "../../contract/posts.js";
+import type { Capability } from "../../reach/capabilities.js";
+import type { Chunk } from "./preview.js";
+
+export const turnUsage = z.object({
+  inputTokens: z.int().min(0).optional(),
+  outputTokens: z.int().min(0).optional(),
+});
+
+export const turnRecord = z.object({
+  turnIndex: z.int(),
+  replyTo: z.string().optional(),
+  model: z.record(z.string(), z.unknown()).optional(),
+  /** The channel of the event it answers, where typing shows. */
+  locus: z.object({ serverId: z.string(), channelId: z.string() }).optional(),
+  /** Typing was started there, and has yet to be stopped. */
+  typing: z.boolean(),
+  /** The servers that were told it started, and have yet to hear that it ended. */
+  told: z.array(z.string()),
+  end: z.object({ phase: turnPhase, atMs: z.number(), usage: turnUsage.optional() }).optional(),
+});
+
+export type TurnUsage = z.infer<typeof turnUsage>;
+export type TurnRecord = z.infer<typeof turnRecord>;
+
+/** A notification, and the capability it needs. */
+export type Frame = readonly [Capability, method: string, params: JsonObject];
+
+interface Ids {
+  inferenceId: string;
+  conversationId: string;
+}
+
+export const typingFrame = (channelId: string, op: "start" | "stop"): Frame => [
+  "channels.typing",
+  "channels/typing",
+  { channelId, op },
+];
+
+export function lifecycleFrame(ids: Ids, { turnIndex, model, end }: TurnRecord, withModel: boolean): Frame {
+  const usage = end?.phase === "completed" ? end.usage : undefined;
+  const params = {
+    ...ids,
+    turnIndex,
+    phase: end?.phase ?? "started",
+    model: withModel ? model : undefined,
+    usage,
+  };
+  return ["inferenceLifecycle", "inference/lifecycle", params];
+}
+
+export const chunkFrame = (ids: Ids, { channelId, threadId, index, delta }: Chunk): Frame => [
+  "channels.streaming",
+  "channels/outgoing/chunk",
+  { ...ids, channelId, threadId, index, delta },
+];
+
+/** One for each channel among one server's chunks, with all the text it got. */
+export function completeFrames(ids: Ids, chunks: Chunk[]): Frame[] {
+  const streams = new Map<string, { threadId: Chunk["threadId"]; text: string }>();
+  for (const { channelId, threadId, delta } of chunks)
+    streams.set(channelId, { threadId, text: (streams.get(channelId)?.text ?? "") + delta });
+  return [...streams].map(([channelId, { threadId, text }]) => [
+    "channels.streaming",
+    "channels/outgoing/complete",
+    { ...ids, channelId, threadId, content: [{ type: "text", text }] },
+  ]);
+}

@@ -1,0 +1,173 @@
+import { randomUUID } from "node:crypto";
+import { within } from "../../contract/clock.js";
+import type { JsonObject } from "../../contract/json.js";
+import { KeyedLock } from "../../contract/keyed-lock.js";
+import { SPEECH_LIMITS, type TurnPhase } from "../../contract/posts.js";
+import type { AgentContext } from "../../queue/agent-context.js";
+import type { Job } from "../../queue/jobs.js";
+import { hindrance } from "../../reach/hindrance.js";
+import { stopFor } from "../outbox/clearance.js";
+import { isRoute, type Destinations } from "../destinations.js";
+import { chunkRecord, Preview, type Chunk } from "./preview.js";
+import { RECORD_WAIT_MS } from "../outbox/recorder.js";
+import { turnRecord, type TurnRecord, type TurnUsage } from "./turn-frames.js";
+import { Turn, type TurnPorts } from "./turn.js";
+
+const REMEMBERED_ENDS = 1000;
+/** How long a server that is away is still owed a turn's last frames. */
+const OWED_MS = 3_600_000;
+const ALL_TURNS = "all";
+
+export type TurnStart = { turnId: string; turnIndex: number } | "too-many" | "refused" | "unconfirmed";
+
+/** A runtime's turns: typing, previews, and what servers are told of each. */
+export class Turns {
+  readonly #open = new Map<string, Turn>();
+  /** Ended, with last frames still owed. */
+  readonly #closing = new Set<Turn>();
+  /** For calls that come after a turn's end. */
+  readonly #ended = new Map<string, TurnRecord>();
+  /** Ended turns whose tokens the runtime has yet to report, as it still can after an abort of ours. */
+  readonly #uncounted = new WeakSet<TurnRecord>();
+  readonly #calls = new KeyedLock();
+  readonly #sweep: Job;
+  #count = 0;
+
+  static async restore(context: AgentContext, destinations: Destinations): Promise<Turns> {
+    const { store } = context;
+    const loses = "the ends that servers are owed for turns under way";
+    const turns = await store.table({ name: "turns", key: store.key("turns"), schema: turnRecord, loses });
+    const key = store.key("turn-chunks");
+    const chunks = await store.table({ name: "streamed chunks", key, schema: chunkRecord, loses });
+    return new Turns({ context, links: destinations.links, turns, chunks }, destinations);
+  }
+
+  private constructor(
+    private readonly ports: TurnPorts,
+    private readonly destinations: Destinations,
+  ) {
+    this.#sweep = ports.context.jobs.define("turns", () => this.#abortSilent());
+  }
+
+  /** A turn doesn't outlive the process that held it. */
+  start(): void {
+    const chunks = new Map<string, Chunk[]>();
+    for (const [id, chunk] of [...this.ports.chunks.entries()].sort(([, a], [, b]) => a.index - b.index)) {
+      if (!this.ports.turns.get(chunk.turnId)) this.ports.chunks.setSoon(id, undefined);
+      else if (!chunks.get(chunk.turnId)?.push(chunk)) chunks.set(chunk.turnId, [chunk]);
+    }
+    for (const [id, record] of Array.from(this.ports.turns.entries()))
+      this.#end(new Turn(this.ports, id, record, chunks.get(id)), "aborted", "restart");
+  }
+
+  /** Resolves once the last frames have left. */
+  async stop(): Promise<void> {
+    for (const turn of this.#open.values()) this.#end(turn, "aborted", "restart");
+    await this.ports.context.store.flush();
+  }
+
+  /** Throws StoreUnavailable. */
+  async begin(replyTo?: string, model?: JsonObject): Promise<TurnStart> {
+    const { context, links, turns } = this.ports;
+    if (this.#open.size >= SPEECH_LIMITS.openTurns) return "too-many";
+    const found = await this.destinations.resolve({ replyTo });
+    const reply = isRoute(found) ? found : undefined;
+    const channel = reply && this.destinations.channelAt(reply.place);
+    const told = [...links.values()].filter((link) => !hindrance(context, link, "inferenceLifecycle"));
+    const record: TurnRecord = {
+      turnIndex: this.#count++,
+      replyTo,
+      model,
+      locus: channel && { serverId: channel.serverId, channelId: channel.id },
+      typing:
+        !!channel && !stopFor(channel, reply) && !hindrance(context, channel.server.link, "channels.typing"),
+      told: told.map(({ id }) => id),
+    };
+    const turnId = randomUUID();
+    const { status } = await context.store.attempt((batch) => turns.set(batch, turnId, record));
+    if (status !== "stored") {
+      if (status === "unconfirmed") void context.store.persist((batch) => turns.delete(batch, turnId));
+      return status;
+    }
+    const turn = new Turn(this.ports, turnId, record, [], new Preview(turnId, this.destinations, reply));
+    this.#open.set(turnId, turn);
+    turn.begin();
+    this.#sweep.wake(ALL_TURNS, turn.heardAtMs + SPEECH_LIMITS.turnSilenceMs);
+    context.trace({ type: "turn:started", turnId });
+    return { turnId, turnIndex: record.turnIndex };
+  }
+
+  /** Gives `open`, or the phase in which the turn has ended. Undefined for a turn we don't know. */
+  chunk(turnId: string, delta: string): Promise<"open" | TurnPhase | undefined> {
+    return this.#calls.run(turnId, async () => {
+      const turn = this.#open.get(turnId);
+      if (!turn) return this.#ended.get(turnId)?.end?.phase;
+      turn.heardAtMs = this.ports.context.clock.nowMs();
+      await turn.stream((await turn.preview?.push(delta)) ?? []);
+      return "open";
+    });
+  }
+
+  /** Gives the phase that stands, which is the first. Undefined for a turn we don't know. */
+  end(turnId: string, phase: TurnPhase, usage?: TurnUsage): Promise<TurnPhase | undefined> {
+    const { context } = this.ports;
+    return this.#calls.run(turnId, async () => {
+      const turn = this.#open.get(turnId);
+      if (turn && phase === "completed") await turn.stream((await turn.preview?.end()) ?? []);
+      if (turn && !turn.record.end) this.#end(turn, phase, "runtime", usage);
+      const record = this.#ended.get(turnId);
+      if (record && this.#uncounted.delete(record)) {
+        for (const what of ["inputTokens", "outputTokens"] as const)
+          context.usage.add(record.locus?.serverId, what, usage?.[what]);
+        await within(context.clock, RECORD_WAIT_MS, context.store.flush());
+      }
+      return record?.end?.phase;
+    });
+  }
+
+  /** The turn's words have come, so its typing stops. Gives the event that it answers. */
+  spoke(turnId: string): string | undefined {
+    const turn = this.#open.get(turnId);
+    if (turn) turn.heardAtMs = this.ports.context.clock.nowMs();
+    turn?.stopTyping();
+    return (turn?.record ?? this.#ended.get(turnId))?.replyTo;
+  }
+
+  /** Call when a server may be able to hear what it is owed. */
+  closeOwed(): void {
+    for (const turn of this.#closing) this.#close(turn);
+  }
+
+  #end(turn: Turn, phase: TurnPhase, by: "runtime" | "silence" | "restart", usage?: TurnUsage): void {
+    const { clock, trace } = this.ports.context;
+    if (!turn.record.end) {
+      turn.end({ phase, atMs: clock.nowMs(), usage });
+      this.#uncounted.add(turn.record);
+      trace({ type: "turn:ended", turnId: turn.id, phase, by });
+    }
+    this.#open.delete(turn.id);
+    this.#ended.set(turn.id, turn.record);
+    const [oldest = ""] = this.#ended.keys();
+    if (this.#ended.size > REMEMBERED_ENDS) this.#ended.delete(oldest);
+    this.#closing.add(turn);
+    this.#close(turn);
+  }
+
+  #close(turn: Turn): void {
+    const giveUpAtMs = (turn.record.end?.atMs ?? 0) + OWED_MS;
+    if (turn.close(this.ports.context.clock.nowMs() >= giveUpAtMs)) this.#closing.delete(turn);
+    else this.#sweep.wake(ALL_TURNS, giveUpAtMs);
+  }
+
+  #abortSilent(): void {
+    const nowMs = this.ports.context.clock.nowMs();
+    let nextMs = Infinity;
+    for (const turn of this.#open.values()) {
+      const silentAtMs = turn.heardAtMs + SPEECH_LIMITS.turnSilenceMs;
+      if (silentAtMs <= nowMs) this.#end(turn, "aborted", "silence");
+      else nextMs = Math.min(nextMs, silentAtMs);
+    }
+    if (nextMs < Infinity) this.#sweep.wake(ALL_TURNS, nextMs);
+    this.closeOwed();
+  }
+}
