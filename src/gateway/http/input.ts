@@ -2,7 +2,7 @@ import express, { type Request, type Response } from "express";
 import type { z } from "zod";
 import { isObject, nestsTooDeep } from "../../contract/json.js";
 import { LIMITS } from "../../contract/limits.js";
-import { outlineIfUnsafe } from "../../reach/transport/outline.js";
+import { outlineIfUnsafe } from "../../contract/json-outline.js";
 import { readInput, withoutNulls } from "../arguments.js";
 import { Problem } from "./problem.js";
 

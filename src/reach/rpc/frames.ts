@@ -2,7 +2,7 @@ import { isObject, nestsTooDeep, type JsonObject } from "../../contract/json.js"
 import { LIMITS } from "../../contract/limits.js";
 import type { Answer } from "../link.js";
 import { RPC } from "../rpc-error.js";
-import { outlineIfUnsafe, SAFE_TO_PARSE_BYTES } from "../transport/outline.js";
+import { outlineIfUnsafe, SAFE_TO_PARSE_BYTES } from "../../contract/json-outline.js";
 
 export type RequestId = string | number;
 

@@ -1,5 +1,5 @@
 import { LIMITS } from "../../contract/limits.js";
-import { Outline } from "./outline.js";
+import { Outline } from "../../contract/json-outline.js";
 import type { TransportEvents } from "./transport.js";
 
 export const NEWLINE = 0x0a;

@@ -1,4 +1,4 @@
-import { LIMITS } from "../../contract/limits.js";
+import { LIMITS } from "./limits.js";
 
 const [QUOTE, BACKSLASH, OPEN_BRACE, CLOSE_BRACE, OPEN_BRACKET, CLOSE_BRACKET] = Buffer.from('"\\{}[]');
 const KEPT_BYTES = 4096;
