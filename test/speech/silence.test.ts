@@ -23,6 +23,7 @@ test("a turn that is silent for 10 minutes is aborted, and a chunk puts that off
       table: ({ key }: any) => new Table(key, new Map(), () => {}),
       key: (state: string) => state,
       attempt: () => ({ status: "stored" }),
+      flush: () => true,
     },
     jobs: {
       define(_kind: string, handler: () => void) {
@@ -35,19 +36,20 @@ test("a turn that is silent for 10 minutes is aborted, and a chunk puts that off
     links: new Map([["acme", { id: "acme", connection }]]),
     resolve: () => ({ kind: "no-destination" }),
   };
-  const passTo = (minutes: number) => {
+  const passTo = async (minutes: number) => {
     nowMs = minutes * MINUTE_MS;
     if (dueMs > nowMs) return;
     dueMs = Infinity;
     wakeUp();
+    await new Promise(setImmediate);
   };
   const turns = await Turns.restore(context, destinations);
   const { turnId }: any = await turns.begin();
-  passTo(9);
+  await passTo(9);
   expect(await turns.chunk(turnId, "still here")).toBe("open");
-  passTo(18);
+  await passTo(18);
   expect(phases).toEqual(["started"]);
-  passTo(19);
+  await passTo(19);
   expect(phases).toEqual(["started", "aborted"]);
   expect(await turns.chunk(turnId, "too late")).toBe("aborted");
 });
