@@ -26,7 +26,7 @@ export interface RequestOptions {
   timeoutMs?: number;
   /** Ends the wait and sends `notifications/cancelled`. */
   cancellation?: Cancellation;
-  /** Gets an answer that came after the timeout. */
+  /** Gets an answer that came after the timeout, in wire order with the answers that callers await. */
   onLate?: (answer: Answer) => void;
 }
 

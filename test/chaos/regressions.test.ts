@@ -1,6 +1,6 @@
 // What the campaign found, each made to happen every time.
 import { expect, onTestFinished, test } from "vitest";
-import { startRig, type Gateway } from "../rig/index.js";
+import { NO_ANSWER, startRig, type Gateway } from "../rig/index.js";
 import { RedisProxy } from "../rig/redis-proxy.js";
 
 const posting = (gateway: Gateway) =>
@@ -81,4 +81,26 @@ test("a holder that is cut off from Redis answers nothing from what it remembers
 
   redis.proxy.mend();
   await expect.poll(async () => (await gateway.channel("ops")).desired).toBe("closed");
+});
+
+test("a close that timed out, and is answered in the same read as a later open, is not forgotten", async () => {
+  const { gateway, server } = await startRig({
+    transport: "stdio",
+    config: { requestTimeoutMs: 1000, catchUp: 0 },
+  });
+  await gateway.call("channel_open", { channelId: "ops" });
+  let closeId;
+  server.on("channels/close", (_, { frame }) => {
+    closeId ??= frame.id;
+    return NO_ANSWER;
+  });
+  expect((await gateway.call("channel_close", { channelId: "ops" })).code).toBe("unconfirmed");
+  server.once("channels/open", (_, { frame, session }) => {
+    session.open.delete("ops");
+    const answers = [frame.id, closeId].map((id) => JSON.stringify({ jsonrpc: "2.0", id, result: {} }));
+    server.writeLine(answers.join("\n"));
+    return NO_ANSWER;
+  });
+  await gateway.call("channel_open", { channelId: "ops" });
+  await expect.poll(() => server.openChannels()).toEqual(["ops"]);
 });

@@ -96,7 +96,8 @@ export class Peer {
     if (request) return request.text === "" ? this.finish(request, reply) : undefined;
     const onLate = this.late.get(key);
     this.late.delete(key);
-    if (reply.kind === "result" || reply.kind === "error") onLate?.(reply);
+    // Timely answers reach their callers through a promise. Called at once, this would overtake those ahead of it.
+    if (onLate && (reply.kind === "result" || reply.kind === "error")) queueMicrotask(() => onLate(reply));
   }
 
   flush(): void {
