@@ -95,7 +95,8 @@ export class TuneOutCalls {
     );
     if (refusal) return refusal;
     const ended = this.tuneOuts.review(channel).then(
-      () => !isTunedOut(channel),
+      // Memory shows the end before it lands, and it never does if the lease goes first.
+      async () => !isTunedOut(channel) && (await this.context.store.flush()),
       () => false,
     );
     const { place } = channel;
