@@ -104,3 +104,20 @@ test("a close that timed out, and is answered in the same read as a later open, 
   await gateway.call("channel_open", { channelId: "ops" });
   await expect.poll(() => server.openChannels()).toEqual(["ops"]);
 });
+
+test("a holder that loses its lease while it ends a tune-out doesn't call it ended", async () => {
+  const { rig, gateway, redis } = await startRig({ redis: true, gatewayConfig: { leaseMs: 2000 } });
+  const ownWay = await new RedisProxy(redis.socketPath).listen();
+  onTestFinished(() => ownWay.close());
+  const standby = rig.addGateway({ REDIS_URL: ownWay.url });
+  await standby.start();
+  await expect.poll(async () => (await gateway.call("tune_out", { channelId: "ops" })).effect).toBe("done");
+
+  const lost = redis.proxy.dropRequest('"type":"backlog"').then(() => redis.proxy.cut());
+  const cancelling = gateway.call("tune_out", { channelId: "ops", mode: "cancel" });
+  await lost;
+  await expect.poll(() => standby.traces("lease:acquired")).not.toEqual([]);
+  redis.proxy.mend();
+  expect(await cancelling).toMatchObject({ effect: "recorded", next: "wait" });
+  await expect.poll(async () => (await standby.channel("ops")).desired).toBe("closed");
+});
