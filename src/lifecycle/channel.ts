@@ -59,7 +59,11 @@ export class Channel {
   }
 
   get desired(): Desired {
-    return this.decision?.desired ?? (this.opensByDefault ? "open" : "closed");
+    return this.desiredUnder(this.decision);
+  }
+
+  desiredUnder(decision: Decision | undefined): Desired {
+    return decision?.desired ?? (this.opensByDefault ? "open" : "closed");
   }
 
   get step(): ReturnType<typeof nextStep> {

@@ -88,10 +88,13 @@ export class AgentStore extends EventEmitter<StoreEvents> {
    * A write of something that has already happened: held through an outage, it lands exactly once and
    * in order. Never rejects; false when the lease ended first, and it may or may not have landed.
    */
-  async persist(fill: (batch: Batch) => void): Promise<boolean> {
-    const batch = new Batch(true);
-    fill(batch);
-    return (await this.#journal.write(batch)).status === "stored";
+  persist(fill: (batch: Batch) => void): Promise<boolean> {
+    return this.#land(new Batch(true), fill);
+  }
+
+  /** A `persist` of something that only happens by being stored, so tables don't show it before. */
+  enact(fill: (batch: Batch) => void): Promise<boolean> {
+    return this.#land(new Batch(true, false), fill);
   }
 
   /** Resolves once all that was written before, `setSoon` included, has landed. */
@@ -158,6 +161,11 @@ export class AgentStore extends EventEmitter<StoreEvents> {
     this.#journal.end();
     this.#stopPruning();
     this.#redis.disconnect();
+  }
+
+  async #land(batch: Batch, fill: (batch: Batch) => void): Promise<boolean> {
+    fill(batch);
+    return (await this.#journal.write(batch)).status === "stored";
   }
 
   #persistWritesSoon(): void {

@@ -17,8 +17,12 @@ export class Batch {
   weight = 0;
   readonly #effects: ((landed: boolean) => void)[] = [];
 
-  /** `certain`: it is retried until it lands, so memory may run ahead of the store. */
-  constructor(readonly certain: boolean) {}
+  constructor(
+    /** It is retried until it lands. */
+    readonly certain: boolean,
+    /** Tables show it before it has landed. */
+    readonly showsAtOnce = certain,
+  ) {}
 
   /** A command that can't fail on a key of this type, with at most a few thousand arguments, free of NULs as JSON is. */
   command(type: KeyType, name: string, key: string, ...args: string[]): void {

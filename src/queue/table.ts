@@ -5,8 +5,8 @@ import { encodeField } from "./keys.js";
 export type WriteSoon = (write: (batch: Batch) => void) => void;
 
 /**
- * Records held whole in memory and written through to one hash. In an `attempt` a change shows once
- * it is stored; in a `persist` it shows at once. Treat the values as immutable.
+ * Records held whole in memory and written through to one hash. In a `persist` a change shows at
+ * once, and otherwise once it is stored. Treat the values as immutable.
  */
 export class Table<T> {
   readonly #unwritten = new Set<string>();
@@ -64,7 +64,7 @@ export class Table<T> {
 
   #show(batch: Batch, id: string, value: T | undefined): void {
     const earlier = this.#attempts.get(id);
-    if (batch.certain) {
+    if (batch.showsAtOnce) {
       // This write lands after any attempt in flight, which must not undo it in memory.
       if (earlier) earlier.overtakings++;
       return this.#apply(id, value);

@@ -1,7 +1,9 @@
+import { within, type Clock } from "../contract/clock.js";
 import { KeyedLock } from "../contract/keyed-lock.js";
 import { LIMITS } from "../contract/limits.js";
 import { ENDED_STATES, SPEECH_LIMITS, type EndedState } from "../contract/posts.js";
 import type { AgentContext } from "../queue/agent-context.js";
+import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Archive } from "../queue/archive.js";
 import type { Batch } from "../queue/batch.js";
 import type { Table } from "../queue/table.js";
@@ -19,6 +21,9 @@ import {
   type Waiting,
 } from "./records.js";
 
+/** How long an answer waits for the record of a post's end. */
+export const RECORD_WAIT_MS = 1500;
+
 const doubted = (ended: Ended): Failed => ({
   ...ended,
   ending: failure("unconfirmed", { kind: "unposted-in-backup", place: ended.route?.place }),
@@ -29,10 +34,12 @@ export class Ledger {
   readonly live = new Map<string, Post>();
   /** Ends that the archive doesn't show yet. */
   readonly #landing = new Map<string, Ended>();
+  /** Those that a restart would undo by sending the words, with whether each has landed. */
+  readonly #revocable = new Map<string, Promise<boolean>>();
   readonly #keys = new KeyedLock();
   #draftChars = 0;
 
-  static async restore({ store, mode }: AgentContext): Promise<Ledger> {
+  static async restore({ store, mode, clock }: AgentContext): Promise<Ledger> {
     const waiting = await store.table({
       name: "waiting posts",
       key: store.key("outbox"),
@@ -53,10 +60,11 @@ export class Ledger {
       shelves: ENDED_STATES,
       keepMs: LIMITS.requestKeyMs,
     });
-    return new Ledger(waiting, drafts, archive, mode.restoredAtMs ?? -Infinity);
+    return new Ledger(clock, waiting, drafts, archive, mode.restoredAtMs ?? -Infinity);
   }
 
   private constructor(
+    private readonly clock: Clock,
     readonly waiting: Table<Waiting>,
     readonly drafts: Table<Draft>,
     private readonly archive: Archive<Ended, EndedState>,
@@ -78,6 +86,8 @@ export class Ledger {
 
   /** Throws StoreUnavailable. */
   async find(id: string): Promise<Known | undefined> {
+    const revocable = this.#revocable.get(id);
+    if (revocable) await this.#outwait([revocable]);
     const known = this.inMemory(id);
     if (known) return known;
     const ended = await this.archive.get(id);
@@ -87,9 +97,7 @@ export class Ledger {
   /** The post with this key, or the parts of the speech with it, looking at `atLeast` parts. */
   async findAll(key: string, atLeast = 1): Promise<Map<string, Known>> {
     const partIds = (count: number) => Array.from({ length: count }, (_, index) => partId(key, index));
-    const inMemory = this.inMemory(key);
-    if (inMemory) return new Map([[key, inMemory]]);
-    const ids = [key, ...partIds(atLeast)];
+    const ids = this.inMemory(key) ? [key] : [key, ...partIds(atLeast)];
     const records = await Promise.all(ids.map((id) => this.find(id)));
     const found = new Map<string, Known>();
     let parts = 0;
@@ -104,6 +112,7 @@ export class Ledger {
   /** Newest first. Throws StoreUnavailable. */
   async listEnded(state: EndedState, limit: number): Promise<[string, Ended][]> {
     const landing = [...this.#landing].filter(([, { ending }]) => ending.state === state).reverse();
+    await this.#outwait(landing.flatMap(([id]) => this.#revocable.get(id) ?? []));
     const changed = new Set(this.#landing.keys());
     const stored = (await this.archive.list(state, limit)).filter(
       ([id, ended]) => !changed.has(id) && !this.#mayHaveBeenRetried(ended),
@@ -121,6 +130,12 @@ export class Ledger {
     if (!batch.certain) return;
     this.#landing.set(id, ended);
     batch.whenOver((landed) => landed && this.#landing.get(id) === ended && this.#landing.delete(id));
+  }
+
+  /** Until it is `stored`, nobody is told of this post's end. */
+  withholdEnd(id: string, stored: Promise<boolean>): void {
+    this.#revocable.set(id, stored);
+    void stored.then((landed) => landed && this.#revocable.get(id) === stored && this.#revocable.delete(id));
   }
 
   /** No draft is ever pushed out to make room for another. */
@@ -151,6 +166,11 @@ export class Ledger {
         this.drafts.set(batch, id, { ...draft, ended });
       });
     }
+  }
+
+  async #outwait(ends: Promise<boolean>[]): Promise<void> {
+    const landed = await within(this.clock, RECORD_WAIT_MS, Promise.all(ends));
+    if (!landed?.every(Boolean)) throw new StoreUnavailable("a post's end isn't stored yet");
   }
 
   #mayHaveBeenRetried({ endedAtMs, ending }: Ended): boolean {

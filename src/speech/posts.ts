@@ -4,7 +4,7 @@ import { StoreUnavailable } from "../queue/agent-store.js";
 import { failure, viewOf, viewOfAll } from "./endings.js";
 import type { Outbox } from "./outbox/outbox.js";
 import { Post } from "./post.js";
-import { RECORD_WAIT_MS } from "./outbox/recorder.js";
+import { RECORD_WAIT_MS } from "./ledger.js";
 
 export interface Cancellation {
   view: PostView;

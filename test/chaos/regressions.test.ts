@@ -121,3 +121,40 @@ test("a holder that loses its lease while it ends a tune-out doesn't call it end
   expect(await cancelling).toMatchObject({ effect: "recorded", next: "wait" });
   await expect.poll(async () => (await standby.channel("ops")).desired).toBe("closed");
 });
+
+test("a tune-out's end shows only once it is stored, and a second cancel meanwhile adds no backlog", async () => {
+  const { gateway, redis } = await startRig({ redis: true });
+  await gateway.call("tune_out", { channelId: "ops" });
+  const cancel = () => gateway.call("tune_out", { channelId: "ops", mode: "cancel" });
+
+  const lost = redis.proxy.dropRequest('"type":"backlog"').then(() => redis.proxy.cut());
+  const cancels = [cancel(), lost.then(cancel)];
+  await lost;
+  await expect.poll(() => gateway.traces("store:write-failed")).not.toEqual([]);
+  expect((await gateway.channel("ops")).desired).toBe("tuned-out");
+  expect(gateway.traces("tune-out:ended")).toEqual([]);
+
+  redis.proxy.mend();
+  await Promise.all(cancels);
+  await expect.poll(async () => (await gateway.channel("ops")).desired).toBe("closed");
+  expect((await gateway.inbox()).events.map(({ type }) => type)).toEqual(["backlog"]);
+});
+
+test("a post isn't called cancelled while a restart would still send it", async () => {
+  const { gateway, server, redis } = await startRig({ redis: true });
+  await server.drop();
+  const words = { channelId: "ops", content: "hi", requestId: "key", whenDown: "queue" };
+  await expect.poll(async () => (await gateway.call("channel_publish", words)).code).toBe("queued");
+
+  const lost = redis.proxy.dropRequest('"state":"cancelled"').then(() => redis.proxy.cut());
+  await Promise.all([gateway.call("posts", { action: "cancel", requestId: "key" }), lost]);
+  const [status, repeat] = await Promise.all([
+    gateway.get("/v1/posts/key"),
+    gateway.call("channel_publish", words),
+  ]);
+  expect(status).toMatchObject({ status: 503 });
+  expect(repeat).toMatchObject({ code: "store-refused", text: expect.stringMatching(/earlier call/) });
+
+  redis.proxy.mend();
+  await expect.poll(async () => (await gateway.get("/v1/posts/key")).body.state).toBe("cancelled");
+});

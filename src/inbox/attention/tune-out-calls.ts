@@ -85,18 +85,17 @@ export class TuneOutCalls {
   async cancel(channel: Channel, ending: NonNullable<Terms["ending"]>): Promise<Finding> {
     const records = this.#recordsOf(channel);
     if (!records) return serverLeft;
-    const refusal = await channel.deciding(async () =>
-      isTunedOut(channel)
-        ? this.#record(channel, (batch) => {
-            const terms = records.termsOf(channel);
-            records.terms.set(batch, channel.id, { ...terms, ending: terms.ending ?? ending });
-          })
-        : notTunedOut(channel, true),
-    );
+    const refusal = await channel.deciding(async () => {
+      if (!isTunedOut(channel)) return notTunedOut(channel, true);
+      if (this.tuneOuts.isEnding(channel)) return undefined;
+      const terms = records.termsOf(channel);
+      return this.#record(channel, (batch) =>
+        records.terms.set(batch, channel.id, { ...terms, ending: terms.ending ?? ending }),
+      );
+    });
     if (refusal) return refusal;
     const ended = this.tuneOuts.review(channel).then(
-      // Memory shows the end before it lands, and it never does if the lease goes first.
-      async () => !isTunedOut(channel) && (await this.context.store.flush()),
+      () => !isTunedOut(channel),
       () => false,
     );
     const { place } = channel;

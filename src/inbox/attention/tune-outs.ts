@@ -26,6 +26,7 @@ function nextBeatMs({ sinceMs, cadenceSeconds }: Terms, nowMs: number): number {
 /** Runs the tune-outs that are recorded: holds their messages, wakes their reader, and ends them. */
 export class TuneOuts {
   readonly #job: Job;
+  readonly #ends = new Map<Channel, Promise<void>>();
 
   constructor(
     private readonly context: AgentContext,
@@ -52,6 +53,11 @@ export class TuneOuts {
   get earliestMs(): number {
     const all = [...this.servers.values()].flatMap(({ tuneOuts }) => [...tuneOuts.terms.entries()]);
     return all.reduce((ms, [, { sinceMs }]) => Math.min(ms, sinceMs), Infinity);
+  }
+
+  /** Its end is on its way to the store, and a change to its terms would outlive it. */
+  isEnding(channel: Channel): boolean {
+    return this.#ends.has(channel);
   }
 
   wakeAll(from: ServerInbox): void {
@@ -103,9 +109,8 @@ export class TuneOuts {
       if (!records || (!tunedOut && !records.terms.get(channel.id))) return;
       if (!this.#reasonToEnd(records, channel)) return this.#carryOn(records, channel);
       // The channel's lock is let go before the write lands, so that an outage holds up no caller.
-      await channel.deciding(() => this.#end(records, channel));
-      await this.context.store.flush();
-      channel.server.reconciler.now();
+      await channel.deciding(() => this.#beginEnd(records, channel));
+      await this.#ends.get(channel);
     });
   }
 
@@ -134,26 +139,23 @@ export class TuneOuts {
     if (landed) for (const messageId of leaving) void acknowledge(channel, messageId, "seen-tuned-out");
   }
 
-  async #end(records: TuneOutRecords, channel: Channel): Promise<void> {
-    const { store, trace } = this.context;
+  /** Resolves once the end is on its way to the store. */
+  async #beginEnd(records: TuneOutRecords, channel: Channel): Promise<void> {
     const reason = this.#reasonToEnd(records, channel);
     if (!reason) return;
+    const { store, trace } = this.context;
     const { earlier, ending } = records.termsOf(channel);
     const { first, next, held } = records.tallyOf(channel);
     const messages = await records.backlog(channel);
-    void store.persist((batch) => {
-      if (channel.desired === "tuned-out") channel.write(batch, earlier);
+    const tunedOut = channel.desired === "tuned-out";
+    const after = tunedOut ? channel.desiredUnder(earlier) : channel.desired;
+    const header = backlogHeader(channel.place, reason, after, messages.length, held - messages.length);
+    const landed = store.enact((batch) => {
+      if (tunedOut) channel.write(batch, earlier);
       records.terms.delete(batch, channel.id);
       records.tallies.delete(batch, channel.id);
       records.unseat(batch, channel, first, next);
       for (const id of messages.flatMap(({ content }) => blobIdsIn(content))) this.media.touch(batch, id);
-      const header = backlogHeader(
-        channel.place,
-        reason,
-        channel.desired,
-        messages.length,
-        held - messages.length,
-      );
       this.feeds.agent.append(batch, {
         type: "backlog",
         wake: true,
@@ -162,7 +164,13 @@ export class TuneOuts {
         messages,
       });
     });
-    trace({ type: "tune-out:ended", serverId: channel.serverId, channelId: channel.id, reason, held });
+    const end = landed.then((stored) => {
+      this.#ends.delete(channel);
+      if (!stored) return;
+      trace({ type: "tune-out:ended", serverId: channel.serverId, channelId: channel.id, reason, held });
+      channel.server.reconciler.now();
+    });
+    this.#ends.set(channel, end);
   }
 
   #channelsOf({ server, tuneOuts }: ServerInbox): Channel[] {

@@ -6,12 +6,10 @@ import type { ExpectedEcho, Inbox } from "../../inbox/inbox.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import type { Batch } from "../../queue/batch.js";
 import { report } from "../endings.js";
-import type { Ledger } from "../ledger.js";
+import { RECORD_WAIT_MS, type Ledger } from "../ledger.js";
 import type { Post } from "../post.js";
 import { hasFailed, type Ended, type Ending } from "../records.js";
 
-/** An answer follows the receipt whether or not its record has landed by then. */
-export const RECORD_WAIT_MS = 1500;
 const MOST_AWAITING_RECEIPTS = 10_000;
 
 export interface Aftermath {
@@ -44,12 +42,14 @@ export class Recorder {
       draft = this.#file(batch, post, ended, post.detached, post.replaces);
       if (post.detached) this.#notify(batch, id, report(id, ended, draft), ending, { expected });
     });
+    const revocable = post.mayGoOn && ending.state !== "expired";
+    if (revocable) this.ledger.withholdEnd(id, stored);
     this.#trace(post, ending);
     this.#awaitingReceipt.delete(id);
     if (ending.state === "unconfirmed") this.#awaitReceipt(post);
 
     const answer = (landed: boolean | undefined): Finding =>
-      !landed && post.mayGoOn && ending.state !== "expired"
+      !landed && revocable
         ? { kind: "post-in-limbo", requestId: id, place: record.route.place, putBack }
         : report(id, ended, landed ? draft : undefined);
     const waits = post.hasListeners && store.mayAct;

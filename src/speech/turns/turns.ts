@@ -9,7 +9,7 @@ import { hindrance } from "../../reach/hindrance.js";
 import { stopFor } from "../outbox/clearance.js";
 import { isRoute, type Destinations } from "../destinations.js";
 import { chunkRecord, Preview, type Chunk } from "./preview.js";
-import { RECORD_WAIT_MS } from "../outbox/recorder.js";
+import { RECORD_WAIT_MS } from "../ledger.js";
 import { turnRecord, type TurnRecord, type TurnUsage } from "./turn-frames.js";
 import { Turn, type TurnPorts } from "./turn.js";
 
