@@ -13,6 +13,7 @@ import {
   readFrame,
   readOutline,
   type AnswerBody,
+  type Call,
   type Dropped,
   type Envelope,
   type RequestId,
@@ -60,6 +61,8 @@ export class Session implements Connection {
   private readonly exchange: Exchange;
   private readonly dispatcher: Dispatcher;
   private closed = false;
+  /** The present read has brought an answer to a room's request. */
+  private answersAhead = false;
 
   constructor(
     private settings: ServerSettings,
@@ -118,7 +121,14 @@ export class Session implements Connection {
 
   request(method: string, params: JsonObject, options?: RequestOptions): Promise<Reply> {
     const timeoutMs = options?.timeoutMs ?? this.settings.requestTimeoutMs;
-    return new Promise((resolve) => this.peer.request("work", method, params, timeoutMs, resolve, options));
+    return new Promise((resolve) => {
+      const settle = (reply: Reply) => {
+        resolve(reply);
+        if (!this.answersAhead) queueMicrotask(() => (this.answersAhead = false));
+        this.answersAhead = true;
+      };
+      this.peer.request("work", method, params, timeoutMs, settle, options);
+    });
   }
 
   notify(method: string, params: JsonObject): boolean {
@@ -180,12 +190,19 @@ export class Session implements Connection {
     this.probe.heard();
     if (frame.kind === "answer") this.settle(frame.id, frame.answer);
     else if (frame.kind === "dropped") this.drop(frame);
-    else if (frame.method === "mcpl/manifestChanged") {
-      this.exchange.manifestChanged();
-      this.answer(frame.id, { result: {} });
-    } else if (frame.method === "ping") this.answer(frame.id, { result: {} });
-    else this.dispatcher.receive(frame);
+    // Answers reach their callers through a promise. Served at once, a call would overtake those ahead of it.
+    else if (this.answersAhead) queueMicrotask(() => this.serve(frame));
+    else this.serve(frame);
     return true;
+  }
+
+  private serve(call: Call): void {
+    if (this.closed) this.dispatcher.salvage(call);
+    else if (call.method === "mcpl/manifestChanged") {
+      this.exchange.manifestChanged();
+      this.answer(call.id, { result: {} });
+    } else if (call.method === "ping") this.answer(call.id, { result: {} });
+    else this.dispatcher.receive(call);
   }
 
   private settle(id: RequestId, reply: Reply): void {

@@ -158,3 +158,20 @@ test("a post isn't called cancelled while a restart would still send it", async 
   redis.proxy.mend();
   await expect.poll(async () => (await gateway.get("/v1/posts/key")).body.state).toBe("cancelled");
 });
+
+test("a removal that follows a list of channels in the same read stands", async () => {
+  const { rig, gateway, server } = await startRig({ transport: "stdio", channels: ["ops", "old"] });
+  server.once("channels/list", (_, { frame }) => {
+    const frames = [
+      { id: frame.id, result: { channels: [{ id: "ops" }, { id: "old" }, { id: "new" }] } },
+      { method: "channels/changed", params: { removed: ["old"] } },
+    ];
+    server.writeLine(frames.map((one) => JSON.stringify({ jsonrpc: "2.0", ...one })).join("\n"));
+    return NO_ANSWER;
+  });
+  rig.configure(({ mcpServers }) => (mcpServers.acme.catchUp = 7));
+  await gateway.admin.post("/admin/reload");
+  const ids = async () =>
+    (await gateway.call("channel_list")).data.channels.map(({ channelId }) => channelId);
+  await expect.poll(ids).toEqual(["new", "ops"]);
+});
