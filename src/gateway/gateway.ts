@@ -8,7 +8,7 @@ import type { Store } from "../queue/store.js";
 import type { Agent } from "./agent.js";
 import type { Config } from "./config/config.js";
 import { loadConfig } from "./config/load.js";
-import { endStreams } from "./http/event-stream.js";
+import { endWaits } from "./http/exchange.js";
 import { bearerOf } from "./http/guard.js";
 import { Cluster } from "./replicas/cluster.js";
 import { Holdings } from "./replicas/holdings.js";
@@ -47,7 +47,7 @@ export class Gateway {
     this.telemetry = telemetry;
     this.trace = telemetry.traceFor();
     this.bearers = bearersOf(tokens, config.metricsTokens);
-    this.holdings = new Holdings(config.agents, store, clock, telemetry);
+    this.holdings = new Holdings(config.agents, store, clock, telemetry, () => this.cluster.survey());
     this.cluster = new Cluster(url, store, this.holdings, clock);
   }
 
@@ -69,9 +69,7 @@ export class Gateway {
       const { config, tokens } = await this.#readAgain();
       const earlier = this.bearers;
       this.bearers = bearersOf(tokens, config.metricsTokens);
-      endStreams(
-        (request) => !isDeepStrictEqual(bearerOf(request, earlier), bearerOf(request, this.bearers)),
-      );
+      endWaits((request) => !isDeepStrictEqual(bearerOf(request, earlier), bearerOf(request, this.bearers)));
       this.cluster.frozen = true;
       await this.holdings.reconfigure(config.agents).finally(() => (this.cluster.frozen = false));
       const needsRestart = (["durability", "leaseMs"] as const).filter(

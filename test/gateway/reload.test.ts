@@ -116,3 +116,19 @@ test("with the store away or emptied, a reload is refused as that, and makes no 
   expect(await gateway.admin.post("/admin/reload")).toMatchObject(refused);
   expect(await rig.store().exists("mcpl:tokens")).toBe(0);
 });
+
+test("a token that is dropped gets nothing more from the long polls that it began", async () => {
+  const { rig, gateway, server } = await startRig();
+  await server.push("old");
+  const { cursor } = await gateway.inbox();
+  const polls = [
+    gateway.inbox({ after: cursor, wait: 60, consumer: "dropped" }),
+    gateway.call("inbox_read", { ackThrough: cursor, wait: 25 }).then(({ data }) => data),
+  ];
+  await expect.poll(() => gateway.traces("inbox:consumer-changed")).toHaveLength(1);
+  await expect.poll(() => gateway.events()).toEqual([]);
+  rig.configure(({ agents }) => (agents.ada.token = NEW_TOKEN));
+  await gateway.admin.post("/admin/reload");
+  await server.push("for the new token alone");
+  expect(await Promise.all(polls)).toMatchObject([{ events: [] }, { events: [] }]);
+});

@@ -132,3 +132,33 @@ test("a post that hangs through a handover is unconfirmed on both replicas", asy
   await until("the takeover", () => standby.traces("lease:acquired").length > 0);
   expect((await standby.get("/v1/posts/k")).body.state).toBe("unconfirmed");
 });
+
+test("two replicas that give a new server to different agents at one moment don't both connect it", async () => {
+  const { rig, holder, standby } = await startPair({
+    agents: { ada: { servers: ["acme"] }, bob: { servers: [] } },
+  });
+  await expect
+    .poll(async () => new Set(await holdersSeenBy(holder)))
+    .toEqual(new Set([holder.url, standby.url]));
+  const holders = await holdersSeenBy(holder);
+  const added = await rig.addServer("added");
+  // Each has read its own version of the file by the time that Redis answers either.
+  rig.redis.proxy.freeze();
+  for (const [index, agentId] of ["ada", "bob"].entries()) {
+    rig.configure(({ mcpServers, agents }) => {
+      mcpServers.added = added.endpoint;
+      [agents.ada.servers, agents.bob.servers] = [["acme"], []];
+      agents[agentId].servers.push("added");
+    });
+    const replica = holders[index] === holder.url ? holder : standby;
+    replica.signal("SIGHUP");
+    await replica.anonymous.get("/health/live");
+    await replica.anonymous.get("/health/live");
+  }
+  rig.redis.proxy.mend();
+  const traces = (type) => [holder, standby].flatMap((replica) => replica.traces(type));
+  await until("both reloads", () => traces("gateway:reloaded").length === 2);
+  await until("the server", () => traces("channels:registered").some(({ serverId }) => serverId === "added"));
+  expect(traces("server:held-elsewhere")).not.toEqual([]);
+  expect(added.sessions).toHaveLength(1);
+});

@@ -1,14 +1,7 @@
 import { once } from "node:events";
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { ServerResponse } from "node:http";
 
 const KEEP_ALIVE_MS = 10_000;
-
-const openStreams = new Map<IncomingMessage, () => void>();
-
-/** A stream shows its token only once, and mustn't outlast it. */
-export function endStreams(chosen: (request: IncomingMessage) => boolean): void {
-  for (const [request, end] of openStreams) if (chosen(request)) end();
-}
 
 /** Starts a server-sent event stream with keep-alives. It ends when `signal` aborts. */
 export function openEventStream(response: ServerResponse, signal: AbortSignal) {
@@ -22,12 +15,10 @@ export function openEventStream(response: ServerResponse, signal: AbortSignal) {
   const keepAlive = setInterval(() => response.writableNeedDrain || write(": keep-alive\n\n"), KEEP_ALIVE_MS);
   const end = () => {
     clearInterval(keepAlive);
-    openStreams.delete(response.req);
     // A reader that has stopped reading would keep a polite end open for ever.
     if (response.writableNeedDrain) response.destroy();
     else response.end();
   };
-  openStreams.set(response.req, end);
   if (signal.aborted) end();
   else signal.addEventListener("abort", end, { once: true });
   return {

@@ -1,7 +1,15 @@
+import { setMaxListeners } from "node:events";
 import type { Request, Response } from "express";
 import type { Exchange, Route } from "../routes/route.js";
 import { checked, readBody } from "./input.js";
 import { sendJsonText } from "./respond.js";
+
+const waits = new Map<Request, () => void>();
+
+/** A stream or a long poll shows its token only once, and mustn't outlast it. */
+export function endWaits(chosen: (request: Request) => boolean): void {
+  for (const [request, end] of waits) if (chosen(request)) end();
+}
 
 class HttpExchange implements Exchange<unknown, unknown> {
   #signal?: AbortSignal;
@@ -20,12 +28,16 @@ class HttpExchange implements Exchange<unknown, unknown> {
 
   get signal(): AbortSignal {
     if (this.#signal) return this.#signal;
-    const { response, stopping } = this;
+    const { request, response, stopping } = this;
     const controller = new AbortController();
     const abort = () => {
       stopping?.removeEventListener("abort", abort);
+      waits.delete(request);
       controller.abort();
     };
+    // Each call of an MCP batch may listen.
+    setMaxListeners(0, controller.signal);
+    waits.set(request, abort);
     response.once("close", abort);
     stopping?.addEventListener("abort", abort);
     if (response.closed || stopping?.aborted) abort();

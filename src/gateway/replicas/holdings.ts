@@ -28,6 +28,8 @@ export class Holdings {
     private readonly store: Store,
     private readonly clock: Clock,
     private readonly telemetry: Telemetry,
+    /** Publishes `owners` and updates `peerClaims`, in one step. Undefined when the store is away. */
+    private readonly survey: () => Promise<unknown>,
   ) {}
 
   /** Each server that runs here, with its agent. */
@@ -56,7 +58,7 @@ export class Holdings {
     const leased = await this.store.acquire(config.id, trace);
     if (!leased) return undefined;
     try {
-      return await Agent.restore(this.#claim(config), leased.store, leased.jobs, this.clock, trace);
+      return await Agent.restore(await this.#claim(config), leased.store, leased.jobs, this.clock, trace);
     } catch (error) {
       await within(this.clock, RELEASE_MS, leased.store.release());
       leased.store.close();
@@ -111,7 +113,7 @@ export class Holdings {
     for (const config of this.configs) {
       const claimed =
         this.serving.has(config.id) && !this.isChanging(config.id) && this.#claims.get(config.id);
-      if (claimed && this.#ours(config).length > claimed.size) void this.#takeOn(config);
+      if (claimed && this.#ours(config, claimed).length > claimed.size) void this.#takeOn(config);
     }
   }
 
@@ -136,21 +138,32 @@ export class Holdings {
   }
 
   #takeOn(config: AgentConfig): Promise<void> {
-    return this.#change(config.id, (agent) => agent.takeOn(this.#claim(config))).catch((error: unknown) => {
-      this.#refuse(config.id, error);
-      return this.letGo(config.id);
-    });
+    return this.#change(config.id, async (agent) => agent.takeOn(await this.#claim(config))).catch(
+      (error: unknown) => {
+        this.#refuse(config.id, error);
+        return this.letGo(config.id);
+      },
+    );
   }
 
   /** The agent's servers, less those that another replica has yet to let go. */
-  #ours({ id: agentId, servers }: AgentConfig): AgentConfig["servers"] {
-    const claimed = this.#claims.get(agentId);
-    return servers.filter(({ id }) => claimed?.has(id) || !this.peerClaims.contests(id, agentId));
+  #ours({ id: agentId, servers }: AgentConfig, claimed: Set<string>): AgentConfig["servers"] {
+    return servers.filter(({ id }) => claimed.has(id) || !this.peerClaims.contests(id, agentId));
   }
 
-  #claim(config: AgentConfig): AgentConfig {
-    const servers = this.#ours(config);
-    this.#claims.set(config.id, new Set(servers.map(({ id }) => id)));
+  /** A new claim is published before it counts, so of two replicas that make one, the later sees the earlier. */
+  async #claim(config: AgentConfig): Promise<AgentConfig> {
+    const running = this.#claims.get(config.id) ?? new Set();
+    const note = (servers: AgentConfig["servers"]) =>
+      this.#claims.set(config.id, new Set(servers.map(({ id }) => id)));
+    let servers = this.#ours(config, running);
+    if (!this.store.isPrivate && servers.some(({ id }) => !running.has(id))) {
+      note(servers);
+      servers = (await this.survey())
+        ? this.#ours({ ...config, servers }, running)
+        : servers.filter(({ id }) => running.has(id));
+    }
+    note(servers);
     for (const { id: serverId } of config.servers.filter((server) => !servers.includes(server)))
       this.telemetry.traceFor(config.id)({ type: "server:held-elsewhere", serverId });
     return { ...config, servers };

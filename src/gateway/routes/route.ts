@@ -9,7 +9,7 @@ export interface Exchange<Query, Body> {
   params: Record<string, string | undefined>;
   request: Request;
   response: Response;
-  /** Aborts when the caller has gone, or this process stops serving the agent. Made on first use. */
+  /** Aborts when the caller has gone, its token is dropped, or this process stops serving the agent. Made on first use. */
   readonly signal: AbortSignal;
 }
 

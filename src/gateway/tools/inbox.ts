@@ -37,7 +37,7 @@ const inboxRead = defineTool({
   }),
   annotations: { idempotentHint: true, destructiveHint: false, openWorldHint: false },
   audiences: ["agent", "reader"],
-  async run({ inbox, context, stopping }, { ackThrough, limit, wait }, call) {
+  async run({ inbox, context }, { ackThrough, limit, wait }, call) {
     const { audience } = call;
     if (context.mode.quiesced) return { kind: "inbox-quiesced" };
     if (ackThrough !== undefined) {
@@ -46,12 +46,13 @@ const inboxRead = defineTool({
         return { kind: "invalid-arguments", problem: "ackThrough isn't the id of an event in your inbox" };
       if (result.status !== "stored") return { kind: "not-saved", obstacle: storeObstacle(result.status) };
     }
+    const stopping = wait > 0 ? call.exchange.signal : undefined;
     const waiting = new AbortController();
     const stop = () => waiting.abort();
     call.cancellation.onCancel = stop;
-    stopping.addEventListener("abort", stop);
+    stopping?.addEventListener("abort", stop);
     try {
-      const waitMs = stopping.aborted ? 0 : wait * 1000;
+      const waitMs = stopping?.aborted ? 0 : wait * 1000;
       const { events, cursor, more, gap } = await inbox.reading.read(
         { audience, limit, bytes: PAGE_BYTES, waitMs },
         waiting,
@@ -62,7 +63,7 @@ const inboxRead = defineTool({
       if (error instanceof StoreUnavailable && ackThrough !== undefined) return { kind: "inbox-unread" };
       throw error;
     } finally {
-      stopping.removeEventListener("abort", stop);
+      stopping?.removeEventListener("abort", stop);
     }
   },
 });

@@ -10,6 +10,8 @@ export interface Call {
   idempotencyKey?: string;
   /** Cancelled when the caller has gone, or says so. */
   cancellation: Cancellation;
+  /** For a tool that waits: its signal aborts when waiting must end. */
+  exchange: { readonly signal: AbortSignal };
 }
 
 /** One row of the table that feeds REST, MCP, OpenAPI and the client. */
