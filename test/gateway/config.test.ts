@@ -357,6 +357,8 @@ describe("the environment", () => {
     ["PORT", "80a"],
     ["REDIS_URL", `:${SECRET}@localhost:6379`],
     ["REDIS_URL", "redis+sentinel://a:26379"],
+    ["REDIS_URL", "redis+sentinel://a:port/main"],
+    ["REDIS_URL", `redis+sentinel://a:26379/main?password=${SECRET}`],
     ["ADVERTISE_URL", "gateway-a:7411"],
     ["LOG_LEVEL", "loud"],
   ])("a wrong %s is refused by name, without its value", (name, value) => {

@@ -1,6 +1,10 @@
+import { execFileSync } from "node:child_process";
+import { statSync } from "node:fs";
+import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { CLI } from "../rig/gateway.js";
 import { startRig } from "../rig/index.js";
-import { startSentinel } from "./sentinel.js";
+import { startGuardedSentinel, startSentinel } from "./sentinel.js";
 
 async function startUnderSentinel(channels: string[]) {
   const started = await startRig({ channels, start: false });
@@ -43,4 +47,26 @@ test("a write that no replica confirms is unconfirmed, and nothing is sent", asy
   await Promise.all(sentinel.replicas.map(({ client }) => client.call("CLIENT", "UNPAUSE")));
   await expect.poll(async () => (await gateway.health()).store).toBe("up");
   await expect.poll(() => server.openChannels()).toEqual(outcome.effect === "unknown" ? ["ops"] : []);
+});
+
+test("it serves and is backed up through a Sentinel that needs TLS and a password of its own", async () => {
+  const { rig, gateway, server } = await startRig({ start: false });
+  const { port, certificate, close } = await startGuardedSentinel(rig.dir, {
+    master: "m@1",
+    sentinel: "s+&2",
+  });
+  onTestFinished(close);
+  const env = {
+    REDIS_URL: `rediss+sentinel://:m%401@127.0.0.1:${port}/main?sentinelPassword=s+%262`,
+    NODE_EXTRA_CA_CERTS: certificate,
+  };
+  await gateway.start({ env });
+  expect((await gateway.call("channel_open", { channelId: "ops" })).code).toBe("done");
+  expect(server.openChannels()).toEqual(["ops"]);
+
+  const file = join(rig.dir, "backup.rdb");
+  execFileSync(process.execPath, [CLI, "backup", file], {
+    env: { ...env, PATH: process.env.PATH, DATA_DIR: gateway.dataDir },
+  });
+  expect(statSync(file).size).toBeGreaterThan(0);
 });

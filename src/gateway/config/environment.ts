@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { z } from "zod";
 import { Refusal } from "../../contract/refusal.js";
+import { readSentinelUrl } from "../../queue/redis/sentinel-url.js";
 import { formatPath, wordIssue } from "./problems.js";
 import { checkedString, httpUrlProblem, usableString } from "./shapes.js";
 
@@ -25,11 +26,10 @@ const decodable = usableString(decodeURIComponent, "");
 
 function redisUrlProblem(url: string): string | undefined {
   const direct = /^rediss?:\/\/./.test(url) && URL.canParse(url);
-  const sentinel = /^redis\+sentinel:\/\/[^/]+\/[^/]+(\/\d+)?$/.test(url);
-  if ((direct || sentinel) && decodable.safeParse(url).success) return undefined;
+  if (decodable.safeParse(url).success && (direct || readSentinelUrl(url))) return undefined;
   return (
-    "must be redis://host:port, rediss://host:port or redis+sentinel://host:port,host:port/MASTER, " +
-    "with any password percent-encoded."
+    "must be redis://host:port or redis+sentinel://host:port,host:port/MASTER[?sentinelPassword=…], " +
+    "with rediss for TLS and any password percent-encoded."
   );
 }
 

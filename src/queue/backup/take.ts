@@ -37,7 +37,8 @@ export async function takeBackup(place: RedisPlace, file: string): Promise<void>
     // It holds the generated tokens and people's messages.
     writeFileSync(draft, "", { mode: 0o600 });
     const { password } = redis.options;
-    const env = { PATH: process.env.PATH, ...(password && { REDISCLI_AUTH: password }) };
+    const { PATH, NODE_EXTRA_CA_CERTS: SSL_CERT_FILE } = process.env;
+    const env = { PATH, SSL_CERT_FILE, ...(password && { REDISCLI_AUTH: password }) };
     await promisify(execFile)(client, [...addressOf(redis), "--rdb", draft], { env });
     renameSync(draft, file);
   } catch (error) {

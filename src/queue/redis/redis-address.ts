@@ -1,11 +1,9 @@
 import { Redis, type RedisOptions } from "ioredis";
-import { Refusal } from "../../contract/refusal.js";
 import { SCRIPTS } from "./scripts.js";
+import { readSentinelUrl } from "./sentinel-url.js";
 
 /** Opens a connection to the one Redis that this gateway uses. */
 export type Connect = (options?: RedisOptions) => Redis;
-
-const SENTINEL_URL = /^redis\+sentinel:\/\/(?:([^:@/]*):([^@/]*)@)?([^@/]+)\/([^/]+)(?:\/(\d+))?\/?$/;
 
 // ioredis's defaults queue commands while offline and resend those in flight, which runs a write twice.
 const ONCE_OR_NOT_AT_ALL: RedisOptions = {
@@ -20,38 +18,22 @@ const ONCE_OR_NOT_AT_ALL: RedisOptions = {
   scripts: SCRIPTS,
 };
 
+const THROUGH_FAILOVERS: RedisOptions = {
+  sentinelRetryStrategy: () => 100,
+  sentinelCommandTimeout: 1000,
+  failoverDetector: true,
+  // A demoted master keeps our connection open.
+  reconnectOnError: (error) => error.message.startsWith("READONLY"),
+};
+
 /** `address` is a REDIS_URL or a socket's path. */
 export function connectorFor(address: string): Connect {
-  const sentinel = address.startsWith("redis+sentinel:") ? sentinelOptions(address) : undefined;
+  const sentinel = readSentinelUrl(address);
   return (extra) => {
-    const options = { ...ONCE_OR_NOT_AT_ALL, ...sentinel, ...extra };
+    const options = { ...ONCE_OR_NOT_AT_ALL, ...(sentinel && THROUGH_FAILOVERS), ...sentinel, ...extra };
     const redis = sentinel ? new Redis(options) : new Redis(address, options);
     // Each command reports its own failure; without a listener ioredis prints every retry.
     return redis.on("error", () => {});
-  };
-}
-
-function sentinelOptions(url: string): RedisOptions {
-  const [, username, password, hosts, name, db] = SENTINEL_URL.exec(url) ?? [];
-  if (!hosts || !name) {
-    throw new Refusal(
-      "REDIS_URL should read redis+sentinel://[user:password@]host:port,host:port/MASTER[/db].",
-    );
-  }
-  return {
-    name: decodeURIComponent(name),
-    db: Number(db ?? 0),
-    username: username ? decodeURIComponent(username) : undefined,
-    password: password ? decodeURIComponent(password) : undefined,
-    sentinels: hosts.split(",").map((host) => {
-      const { hostname, port } = new URL(`redis://${host}`);
-      return { host: hostname.replace(/^\[|\]$/g, ""), port: Number(port || 26379) };
-    }),
-    sentinelRetryStrategy: () => 100,
-    sentinelCommandTimeout: 1000,
-    failoverDetector: true,
-    // A demoted master keeps our connection open.
-    reconnectOnError: (error) => error.message.startsWith("READONLY"),
   };
 }
 
