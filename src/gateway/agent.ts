@@ -35,7 +35,7 @@ export class Agent {
     const inbox = await Inbox.restore(context, channels, config.settings);
     const speech = await Speech.restore(context, channels, inbox);
     const relay = await Relay.restore(context, {
-      append: (batch, event) => inbox.append(batch, event),
+      inbox,
       spill: (content) => inbox.spill(content),
     });
     const agent = new Agent(config, context, jobs, channels, inbox, speech, relay);

@@ -99,6 +99,10 @@ export class Inbox {
     return this.parts.feeds.agent.shareUsed() >= LIMITS.inboxDegradedShare;
   }
 
+  isFull(): boolean {
+    return this.parts.feeds.agent.shareUsed() >= 1;
+  }
+
   /** Unacknowledged events. */
   get lag(): number {
     return this.parts.feeds.agent.lag;

@@ -4,7 +4,7 @@ import type { AgentContext } from "../queue/agent-context.js";
 import type { Link } from "../reach/link.js";
 import type { Spill } from "./content.js";
 import { runHook, type Injection, type TurnStart } from "./hooks.js";
-import { InferenceRequests, type Append } from "./inference/requests.js";
+import { InferenceRequests, type InboxPort } from "./inference/requests.js";
 import { LastModel } from "./model.js";
 import { Checkpoints } from "./state/checkpoints.js";
 import { ServerState } from "./state/server-state.js";
@@ -15,7 +15,7 @@ import { prefixIn, prefixOf } from "./tools/names.js";
 export type { TurnStart };
 
 export interface RelayPorts {
-  append: Append;
+  inbox: InboxPort;
   spill: Spill;
 }
 
@@ -42,7 +42,7 @@ export class Relay {
     private readonly ports: RelayPorts,
     private readonly model: LastModel,
   ) {
-    this.inference = new InferenceRequests(context, ports.append);
+    this.inference = new InferenceRequests(context, ports.inbox);
   }
 
   /** Restores the server's state. Writes nothing. */

@@ -62,7 +62,8 @@ function entry(ms: number, count: number, words: string) {
 }
 
 test("a full inbox refuses as retryable and trims nothing; acknowledging makes room, and the agent is told", async () => {
-  const rig = await startRig({ ...OPEN, start: false });
+  const config = { ...OPEN.config, assume: ["inferenceRequest"], grant: ["channels.*", "inferenceRequest"] };
+  const rig = await startRig({ ...OPEN, config, start: false });
   const { gateway, server, redis } = rig;
   const { send, notices } = inboxOf(rig);
   await gateway.start();
@@ -76,6 +77,8 @@ test("a full inbox refuses as retryable and trims nothing; acknowledging makes r
     { accepted: true },
     { accepted: false, refusal: "unavailable", retryable: true },
   ]);
+  const { error } = await server.request("inference/request", { messages: [{ role: "user" }] });
+  expect(error).toMatchObject({ message: "The agent's inbox is full", data: { retryable: true } });
   const [half] = await gateway.events();
   await gateway.ack(half.id);
   expect(await send(over)).toMatchObject([{ accepted: true }]);
@@ -103,6 +106,19 @@ test("only acknowledged events are trimmed by age, and a reader from before them
   const live = await gateway.stream("/v1/events?after=0-0");
   onTestFinished(live.close);
   await expect.poll(() => live.events).toMatchObject([{ code: "gap" }, {}, {}]);
+});
+
+test("a great many old events are trimmed a part at a time", async () => {
+  const { gateway, redis } = await startRig(OPEN);
+  await gateway.stop();
+  const longAgoMs = Date.now() - 8 * 86_400_000;
+  for (let n = 1; n <= 10; n++) await redis.client.xadd(...entry(longAgoMs + n, n * 10_000, "handled"));
+  await gateway.start();
+  await gateway.ack(`${longAgoMs + 9}-90000`);
+  await expect.poll(() => redis.client.xlen(INBOX)).toBe(1);
+  const parts = () => gateway.traces("inbox:trimmed").map(({ count }) => count);
+  await expect.poll(() => parts().reduce((sum, count) => sum + count, 0)).toBe(90_000);
+  expect(Math.max(...parts())).toBeLessThanOrEqual(20_000);
 });
 
 test("old blobs are deleted, but not one that an unread event needs", async () => {

@@ -1,9 +1,24 @@
 import { LIMITS } from "../../contract/limits.js";
 import type { AgentContext } from "../../queue/agent-context.js";
-import { compare, earlier, type Position } from "../../queue/event-log.js";
+import { compare, earlier, type EventLog, type Milestone, type Position } from "../../queue/event-log.js";
 import type { Feed } from "./feed.js";
 
+// Redis serves nobody else during a trim.
+const TRIMMED_AT_ONCE = 20_000;
+
 const endOf = (ms: number): Position => ({ ms, n: Number.MAX_SAFE_INTEGER });
+
+/** The end of a first part of the entries after `from`, through `last`. */
+async function firstPart(log: EventLog, from: Milestone, last: Milestone): Promise<Milestone> {
+  let end = last;
+  for (let lowMs = from.ms; end.count - from.count > TRIMMED_AT_ONCE && lowMs < end.ms;) {
+    const middleMs = Math.floor((lowMs + end.ms) / 2);
+    const found = await log.lastThrough(endOf(middleMs));
+    if (found) end = found.at;
+    else lowMs = middleMs + 1;
+  }
+  return end;
+}
 
 /**
  * Drops what is old, and more while room is needed. In the agent's feed that is only what was
@@ -14,14 +29,16 @@ export async function trim({ store, clock, trace }: AgentContext, feed: Feed): P
   const furthest = audience === "agent" ? cursors.acknowledged : feed.landed;
   let ms = clock.nowMs() - LIMITS.acknowledgedEventMs;
   while (compare(cursors.trimmed, furthest) < 0) {
-    const through = (await log.lastThrough(earlier(endOf(ms), furthest)))?.at;
-    if (through) {
+    const last = (await log.lastThrough(earlier(endOf(ms), furthest)))?.at;
+    if (last) {
+      const through = await firstPart(log, cursors.trimmed, last);
       trace({ type: "inbox:trimmed", audience, count: through.count - cursors.trimmed.count });
       const landed = await store.persist((batch) => {
         log.trimThrough(batch, through);
         cursors.set(batch, "trimmed", through);
       });
       if (!landed) return;
+      if (through !== last) continue;
     }
     if (feed.shareUsed(cursors.trimmed) <= 1 || ms >= furthest.ms) return;
     ms = Math.ceil((ms + furthest.ms) / 2);

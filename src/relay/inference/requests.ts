@@ -15,8 +15,11 @@ const MOST_WAITING_PER_SERVER = 100;
 const ENDS_REMEMBERED = 10_000;
 const STREAMING = "inferenceRequest.streaming";
 
-/** Adds the event to the inbox in a `persist` batch, and gives its id. */
-export type Append = (batch: Batch, event: EventDraft<"inference-request">) => string;
+export interface InboxPort {
+  /** Adds the event in a `persist` batch, and gives its id. */
+  append(batch: Batch, event: EventDraft<"inference-request">): string;
+  isFull(): boolean;
+}
 
 interface Waiting {
   eventId: string;
@@ -48,7 +51,7 @@ export class InferenceRequests {
 
   constructor(
     private readonly context: AgentContext,
-    private readonly append: Append,
+    private readonly inbox: InboxPort,
   ) {}
 
   attach(link: Link): void {
@@ -102,6 +105,7 @@ export class InferenceRequests {
     const stream = wanted === true && from.connection.grant.has(STREAMING);
     if (wanted && !stream && link.settings.strict) throw denied(STREAMING);
     if (!this.context.store.mayAct) throw unavailable("The host can't store the request right now");
+    if (this.inbox.isFull()) throw unavailable("The agent's inbox is full");
     if (this.#waitingOn(link).length >= MOST_WAITING_PER_SERVER) {
       throw unavailable(`${MOST_WAITING_PER_SERVER} of this server's requests are already waiting`);
     }
@@ -120,7 +124,7 @@ export class InferenceRequests {
       const settle: Waiting["settle"] = (answer) =>
         answer instanceof RpcError ? reject(answer) : resolve(answer);
       void this.context.store.persist((batch) => {
-        const eventId = this.append(batch, event);
+        const eventId = this.inbox.append(batch, event);
         const request = { eventId, link, from, stream, chunks: 0, cancelTimer() {}, settle };
         this.#waiting.set(eventId, request);
         this.#restartTimer(request);
