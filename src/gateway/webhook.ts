@@ -1,8 +1,12 @@
+import { setMaxListeners } from "node:events";
+import http from "node:http";
+import https from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Webhook } from "standardwebhooks";
 import { messageOf } from "../contract/json.js";
 import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Agent } from "./agent.js";
+import { VERSION } from "./version.js";
 
 const ANSWER_WITHIN_MS = 30_000;
 const FIRST_RETRY_MS = 500;
@@ -10,7 +14,7 @@ const LONGEST_RETRY_MS = 60_000;
 const STORE_RETRY_MS = 250;
 
 interface Target {
-  url: string;
+  url: URL;
   signer: Webhook;
   signal: AbortSignal;
   /** The latest request. */
@@ -26,7 +30,9 @@ export interface RunningWebhook {
 /** Delivers the agent's inbox to its runtime. */
 export function startWebhook(agent: Agent, { url, secret }: { url: string; secret: string }): RunningWebhook {
   const stopping = new AbortController();
-  const target: Target = { url, signer: new Webhook(secret), signal: stopping.signal };
+  // Each request listens until its answer has ended, which may be after the next has begun.
+  setMaxListeners(0, stopping.signal);
+  const target: Target = { url: new URL(url), signer: new Webhook(secret), signal: stopping.signal };
   void deliverAll(agent, target);
   return { stop: () => stopping.abort(), idle: () => target.posting };
 }
@@ -72,30 +78,34 @@ async function deliverAll({ inbox, context }: Agent, target: Target): Promise<vo
 }
 
 /** Gives the reason if it wasn't answered with a 2xx. The reason never holds the URL, which can be a secret. */
-async function post(target: Target, { id, json }: { id: string; json: string }, now: Date) {
-  const attempt = new AbortController();
-  const abort = () => attempt.abort();
-  const timer = setTimeout(abort, ANSWER_WITHIN_MS);
-  target.signal.addEventListener("abort", abort);
-  try {
-    const { ok, status, body } = await fetch(target.url, {
-      method: "POST",
-      redirect: "manual",
-      signal: attempt.signal,
-      body: json,
-      headers: {
-        "content-type": "application/json",
-        "webhook-id": id,
-        "webhook-timestamp": `${Math.floor(now.getTime() / 1000)}`,
-        "webhook-signature": target.signer.sign(id, now, json),
-      },
+function post({ url, signer, signal }: Target, { id, json }: { id: string; json: string }, now: Date) {
+  const headers = {
+    "content-type": "application/json",
+    "user-agent": `mcpl-gateway/${VERSION}`,
+    "webhook-id": id,
+    "webhook-timestamp": `${Math.floor(now.getTime() / 1000)}`,
+    "webhook-signature": signer.sign(id, now, json),
+  };
+  // Not `fetch`, which costs several times the rest of a delivery.
+  const request = (url.protocol === "https:" ? https : http).request(url, {
+    method: "POST",
+    headers,
+    signal,
+  });
+  return new Promise<string | undefined>((resolve) => {
+    const timer = setTimeout(() => {
+      resolve("it didn't answer in time");
+      request.destroy();
+    }, ANSWER_WITHIN_MS);
+    request.on("response", (response) => {
+      const { statusCode = 0 } = response.resume();
+      resolve(statusCode >= 200 && statusCode < 300 ? undefined : `it answered ${statusCode}`);
     });
-    body?.cancel().catch(() => {});
-    return ok ? undefined : `it answered ${status}`;
-  } catch {
-    return attempt.signal.aborted ? "it didn't answer in time" : "it couldn't be reached";
-  } finally {
-    clearTimeout(timer);
-    target.signal.removeEventListener("abort", abort);
-  }
+    request.on("error", () => resolve("it couldn't be reached"));
+    request.on("close", () => {
+      clearTimeout(timer);
+      resolve("it gave no answer");
+    });
+    request.end(json);
+  });
 }
