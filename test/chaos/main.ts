@@ -57,5 +57,7 @@ function tellRound(world: World) {
   process.exitCode = 1;
 }
 
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
+
 console.error(`Seed ${settings.seed}.`);
 console.log(summary(settings, await runCampaign(settings, tellRound)));

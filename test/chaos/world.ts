@@ -65,6 +65,8 @@ export class World {
   }
 
   async start(replicas: number) {
+    // A paused gateway can't notice that we have gone.
+    process.once("exit", () => this.replicas.forEach(({ gateway }) => gateway.signal("SIGKILL")));
     await this.rig.start();
     for (const { agentId, id, serial } of SERVERS) {
       const witness = new Witness(this, agentId, this.rig.servers[id]!, serial);

@@ -1,10 +1,3 @@
-import { once } from "node:events";
-import { createServer, type AddressInfo } from "node:net";
+import getPort from "get-port";
 
-export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
+export const freePort = () => getPort({ host: "127.0.0.1" });

@@ -1,8 +1,7 @@
-import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import getPort from "get-port";
 import { serve } from "../serve.js";
 import { readHealth } from "./survey.js";
 import { demoTarget } from "./target.js";
@@ -14,7 +13,10 @@ const POLL_MS = 50;
 export async function demo(): Promise<void> {
   const { configPath, environment } = demoTarget();
   // The chat needs a port of its own for good, so that its page finds it again after a crash.
-  const chatPort = await freePort(environment.port && environment.port + 1).catch(() => freePort(0));
+  const chatPort = await getPort({
+    host: "127.0.0.1",
+    port: environment.port && (environment.port + 1) % 65_536,
+  });
   const chat = { command: process.execPath, args: [CHAT_SERVER], env: { CHAT_PORT: `${chatPort}` } };
   mkdirSync(environment.dataDir, { recursive: true, mode: 0o700 });
   writeFileSync(configPath, `${JSON.stringify({ mcpServers: { chat } }, null, 2)}\n`);
@@ -35,14 +37,6 @@ async function firstAttemptSucceeds(url: string): Promise<boolean> {
     if (servers.connecting === 0) return servers.up > 0;
     await sleep(POLL_MS);
   }
-}
-
-async function freePort(wanted: number): Promise<number> {
-  const probe = createServer().listen(wanted, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), "close");
-  return port;
 }
 
 function instructions(url: string, chatUrl: string, operatorToken: string, agentToken: string): string {
