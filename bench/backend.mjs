@@ -2,6 +2,7 @@
 // CHANNELS: how many it lists. OPEN: they start open. DELAY_MS: the time a request takes. SERIAL: one at a time.
 // WS_PORT: serve WebSocket there instead of stdio. HOLD: it lists nothing until its `register` tool is called.
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const { CHANNELS = "0", OPEN, DELAY_MS = "0", SERIAL, WS_PORT, HOLD } = process.env;
 const MANIFEST = { version: "0.5", pushEvents: true, channels: true };
@@ -20,6 +21,7 @@ const counts = {
 const opened = new Set();
 const lastPosts = new Map();
 let listedAtMs;
+let onAllOpened;
 
 const messageOf = (n, content, tags) => ({
   channelId: channelId(n),
@@ -49,8 +51,10 @@ function publish({ channelId: id, content: [{ text }] }) {
 
 function open({ channelId: id, history }) {
   counts.opens++;
-  if (!opened.has(id) && opened.add(id).size === counts.listed)
+  if (!opened.has(id) && opened.add(id).size === counts.listed) {
     counts.reconcileMs = performance.now() - listedAtMs;
+    onAllOpened?.();
+  }
   const earlier = (_, n) => ({ ...messageOf(n, contentOf(n, {})), channelId: id });
   return {
     channel: { id },
@@ -115,7 +119,15 @@ function serve(write) {
     return report();
   }
 
+  /** A long poll, since asking often would slow what is being timed. */
+  async function awaitOpens({ count }) {
+    if (opened.size !== count)
+      await Promise.race([new Promise((resolve) => (onAllOpened = resolve)), sleep(1000)]);
+    return report();
+  }
+
   const tools = {
+    awaitOpens,
     echo: ({ text }) => textResult(text),
     long: ({ chars }) => textResult("x".repeat(chars)),
     counts: report,

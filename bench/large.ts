@@ -7,7 +7,7 @@ import { fillInbox, fillPosts } from "./fill.js";
 import { fullInbox } from "./full-inbox.js";
 import { expectMessages } from "./inbound.js";
 import { openEvents, readStream } from "./readers.js";
-import { backend, startSocketBackend, untilCounts, untilOpened, type Subject } from "./subject.js";
+import { backend, startSocketBackend, untilOpened, type Subject } from "./subject.js";
 import { inLanes } from "./timing.js";
 import { printWatched, watched } from "./watched.js";
 
@@ -136,7 +136,8 @@ export function waitingPosts(count = 10_000) {
       await untilUp(subject, 2);
       await step("… all posted", async () => {
         await send(gateway.admin, "/admin/resume", { agent: "ada" });
-        await untilCounts(subject, "the posts", ({ posts }) => posts >= count);
+        const allPosted = async () => (await subject.askBackend("bench", "counts")).posts >= count;
+        await until("the posts", allPosted, 120_000);
         await until("their records", async () => (await ask(gateway, "/v1/posts?limit=1")).posts[0].endedAt);
       });
       const { posts, misordered } = await subject.askBackend("bench", "counts");

@@ -7,7 +7,7 @@ import { floodToSse } from "./inbound.js";
 import { drive, ECHO } from "./load.js";
 import { memoryMbOf } from "./process-stats.js";
 import { median, printTable, target, TARGET_HEAD, type Cell } from "./report.js";
-import { backend, mcpCall, startSubject, untilCounts, untilOpened, using, type Subject } from "./subject.js";
+import { backend, mcpCall, startSubject, untilOpened, using, type Subject } from "./subject.js";
 import { timeMs } from "./timing.js";
 
 const RECONCILED = 10_000;
@@ -48,8 +48,10 @@ export function postWhileReconciling(): Promise<Cell[][]> {
   return using(startSubject({ bench }), async (subject) => {
     const call = restCaller(subject.gateway);
     const timesMs: number[] = [];
-    let counts = await untilCounts(subject, "the first open", ({ opened }) => opened > 0);
-    for (; counts.opened < SLOW_CHANNELS; counts = await subject.askBackend("bench", "counts")) {
+    const readCounts = () => subject.askBackend("bench", "counts");
+    await until("the first open", async () => (await readCounts()).opened > 0);
+    let counts = await readCounts();
+    for (; counts.opened < SLOW_CHANNELS; counts = await readCounts()) {
       // Both channels that are open by now and ones that still wait.
       const channelId = `c${(timesMs.length * 37) % SLOW_CHANNELS}`;
       timesMs.push(await timeMs(() => dataOf(call("channel_publish", { channelId, content: "Hello" }))));

@@ -80,15 +80,11 @@ export async function using<T>(
   }
 }
 
-/** Polls the `bench` backend's counts until `done` holds of them. */
-export function untilCounts(subject: Subject, what: string, done: (counts: any) => boolean) {
+/** Gives the `bench` backend's counts once each of its channels has been opened. */
+export function untilOpened({ askBackend }: Subject, count: number) {
   const look = async () => {
-    const counts = await subject.askBackend("bench", "counts");
-    return done(counts) && counts;
+    const counts = await askBackend("bench", "awaitOpens", { count });
+    return counts.opened === count && counts;
   };
-  return until(what, look, 120_000);
+  return until(`${count} channels to open`, look, 120_000);
 }
-
-/** Gives the backend's counts once each of its channels has been opened. */
-export const untilOpened = (subject: Subject, channels: number) =>
-  untilCounts(subject, `${channels} channels to open`, ({ opened }) => opened === channels);

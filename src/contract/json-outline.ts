@@ -6,7 +6,11 @@ const KEPT_BYTES = 4096;
 const LONG_STRING_BYTES = 64;
 
 /** Parsing megabytes of brackets takes gigabytes, so the depth of a larger text is measured first. */
-export const SAFE_TO_PARSE_BYTES = 1024 * 1024;
+const SAFE_TO_PARSE_BYTES = 1024 * 1024;
+
+/** False for JSON that is too short to, and for what `outlineIfUnsafe` has measured. */
+export const mayNestTooDeep = ({ length }: Buffer): boolean =>
+  length > 2 * LIMITS.jsonDepth && length <= SAFE_TO_PARSE_BYTES;
 
 /** The outline of JSON that is both large and nested past the limit. */
 export function outlineIfUnsafe(json: Buffer): string | undefined {

@@ -11,6 +11,7 @@ import type { Lease } from "./lease.js";
 import { expectType, restoreRecords, type RecordsSpec, type StateSpec } from "./restore.js";
 import type { ScriptRunner } from "./redis/script-runner.js";
 import { SeenSet } from "./seen-set.js";
+import { StoredHash } from "./stored-hash.js";
 import { Table } from "./table.js";
 
 const PRUNE_EVERY_MS = 60_000;
@@ -125,9 +126,13 @@ export class AgentStore extends EventEmitter<StoreEvents> {
   // Each of these restores a state, or throws UnreadableState. None writes.
 
   async table<T>(spec: RecordsSpec<T>): Promise<Table<T>> {
-    return new Table(spec.key, await restoreRecords(this.#redis, spec), (write) =>
-      this.#writesSoon.push(write),
-    );
+    const { hash, restored } = await this.hash(spec);
+    return new Table(hash, restored, (write) => this.#writesSoon.push(write));
+  }
+
+  /** For records whose owner keeps them in memory in a form of its own. */
+  async hash<T>(spec: RecordsSpec<T>): Promise<{ hash: StoredHash<T>; restored: Map<string, T> }> {
+    return { hash: new StoredHash(spec.key), restored: await restoreRecords(this.#redis, spec) };
   }
 
   async archive<T, Shelf extends string>(spec: ArchiveSpec<T, Shelf>): Promise<Archive<T, Shelf>> {

@@ -1,5 +1,6 @@
+import { BusyMap } from "../contract/busy-map.js";
 import type { Batch } from "./batch.js";
-import { encodeField } from "./keys.js";
+import type { StoredHash } from "./stored-hash.js";
 
 /** Has `write` fill a batch of the next commit. */
 export type WriteSoon = (write: (batch: Batch) => void) => void;
@@ -9,26 +10,29 @@ export type WriteSoon = (write: (batch: Batch) => void) => void;
  * once, and otherwise once it is stored. Treat the values as immutable.
  */
 export class Table<T> {
+  readonly #records = new BusyMap<string, T>();
   readonly #unwritten = new Set<string>();
   readonly #attempts = new Map<string, { inFlight: number; overtakings: number }>();
 
   constructor(
-    private readonly key: string,
-    private readonly records: Map<string, T>,
+    private readonly hash: StoredHash<T>,
+    restored: Map<string, T>,
     private readonly writeSoon: WriteSoon,
-  ) {}
+  ) {
+    for (const [id, value] of restored) this.#records.set(id, value);
+  }
 
   get size(): number {
-    return this.records.size;
+    return this.#records.size;
   }
 
   get(id: string): T | undefined {
-    return this.records.get(id);
+    return this.#records.get(id);
   }
 
   /** In no lasting order: a restore shuffles them. */
   entries(): IterableIterator<[string, T]> {
-    return this.records.entries();
+    return this.#records.entries();
   }
 
   set(batch: Batch, id: string, value: T): void {
@@ -53,13 +57,13 @@ export class Table<T> {
   }
 
   #writeUnwritten(batch: Batch): void {
-    for (const id of this.#unwritten) this.#write(batch, id, this.records.get(id));
+    for (const id of this.#unwritten) this.#write(batch, id, this.#records.get(id));
     this.#unwritten.clear();
   }
 
   #write(batch: Batch, id: string, value: T | undefined): void {
-    if (value === undefined) batch.command("hash", "HDEL", this.key, encodeField(id));
-    else batch.command("hash", "HSET", this.key, encodeField(id), JSON.stringify(value));
+    if (value === undefined) this.hash.delete(batch, id);
+    else this.hash.set(batch, id, value);
   }
 
   #show(batch: Batch, id: string, value: T | undefined): void {
@@ -79,7 +83,7 @@ export class Table<T> {
   }
 
   #apply(id: string, value: T | undefined): void {
-    if (value === undefined) this.records.delete(id);
-    else this.records.set(id, value);
+    if (value === undefined) this.#records.delete(id);
+    else this.#records.set(id, value);
   }
 }

@@ -53,7 +53,7 @@ export class Admission {
   ): Promise<Admitted> {
     const { outbox } = this;
     // Parts for one server leave in turn, so that a crash leaves at most one of them in doubt.
-    const servers = new Set<string>();
+    const servers: string[] = [];
     const verdicts = submissions.map((submission) => this.#judge(submission, terms, servers));
     const { status } = await outbox.context.store.attempt((batch) => {
       for (const verdict of verdicts) {
@@ -63,22 +63,22 @@ export class Admission {
       alsoWrite?.(batch);
     });
     const stored = status === "stored";
-    const lastAnswers = new Map<string, Promise<Finding>>();
+    const followed: { serverId: string; answer: Promise<Finding> }[] = [];
     const answers = verdicts.map((verdict) => {
       if (!(verdict instanceof Post))
         return report(verdict.submission.id, verdict.ended, stored ? verdict.draft : undefined);
       if (!stored) return this.#withdraw(verdict, status);
       const { serverId } = verdict.record.route.place;
       verdict.recorded = true;
-      verdict.after = lastAnswers.get(serverId);
+      verdict.after = followed.findLast((earlier) => earlier.serverId === serverId)?.answer;
       const answer = outbox.follow(verdict);
-      lastAnswers.set(serverId, answer);
+      followed.push({ serverId, answer });
       return answer;
     });
     return { answers, status };
   }
 
-  #judge(submission: Submission, terms: Terms, servers: Set<string>): Post | Refused {
+  #judge(submission: Submission, terms: Terms, servers: string[]): Post | Refused {
     const { outbox } = this;
     const { id, identity, words, route, earlier } = submission;
     const nowMs = outbox.context.clock.nowMs();
@@ -104,7 +104,7 @@ export class Admission {
     const atOnce =
       unhindered &&
       outbox.isClear(place) &&
-      !servers.has(place.serverId) &&
+      !servers.includes(place.serverId) &&
       !busyWith(channel) &&
       !(words.speech && needsOpen(channel));
     const stop = unhindered || (patient && queues(met)) ? rateStop(channel) : met;
@@ -130,7 +130,7 @@ export class Admission {
       earlier?.ending.state,
     );
     countTowardsRate(channel);
-    servers.add(place.serverId);
+    servers.push(place.serverId);
     outbox.add(post);
     return post;
   }

@@ -1,3 +1,4 @@
+import { BusyMap } from "../contract/busy-map.js";
 import { within, type Clock } from "../contract/clock.js";
 import { KeyedLock } from "../contract/keyed-lock.js";
 import { LIMITS } from "../contract/limits.js";
@@ -6,6 +7,7 @@ import type { AgentContext } from "../queue/agent-context.js";
 import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Archive } from "../queue/archive.js";
 import type { Batch } from "../queue/batch.js";
+import type { StoredHash } from "../queue/stored-hash.js";
 import type { Table } from "../queue/table.js";
 import { failure, type Known } from "./endings.js";
 import { keyOf, partId } from "./keys.js";
@@ -31,16 +33,16 @@ const doubted = (ended: Ended): Failed => ({
 
 /** Every post by its id: the unfinished and the drafts in memory, the ended in the store. */
 export class Ledger {
-  readonly live = new Map<string, Post>();
+  readonly live = new BusyMap<string, Post>();
   /** Ends that the archive doesn't show yet. */
-  readonly #landing = new Map<string, Ended>();
+  readonly #landing = new BusyMap<string, Ended>();
   /** Those that a restart would undo by sending the words, with whether each has landed. */
   readonly #revocable = new Map<string, Promise<boolean>>();
   readonly #keys = new KeyedLock();
   #draftChars = 0;
 
   static async restore({ store, mode, clock }: AgentContext): Promise<Ledger> {
-    const waiting = await store.table({
+    const waiting = await store.hash({
       name: "waiting posts",
       key: store.key("outbox"),
       schema: waitingRecord,
@@ -60,18 +62,26 @@ export class Ledger {
       shelves: ENDED_STATES,
       keepMs: LIMITS.requestKeyMs,
     });
-    return new Ledger(clock, waiting, drafts, archive, mode.restoredAtMs ?? -Infinity);
+    return new Ledger(clock, waiting.hash, waiting.restored, drafts, archive, mode.restoredAtMs ?? -Infinity);
   }
 
   private constructor(
     private readonly clock: Clock,
-    readonly waiting: Table<Waiting>,
+    readonly waiting: StoredHash<Waiting>,
+    private readonly leftWaiting: Map<string, Waiting>,
     readonly drafts: Table<Draft>,
     private readonly archive: Archive<Ended, EndedState>,
     /** When the store was last restored from a backup. */
     readonly restoredAtMs: number,
   ) {
     for (const [, draft] of drafts.entries()) this.#draftChars += sizeOf(draft.words);
+  }
+
+  /** What the last holder left waiting, in the order it was accepted. It is given once. */
+  takeLeftWaiting(): [string, Waiting][] {
+    const left = [...this.leftWaiting].sort(([, a], [, b]) => a.order - b.order);
+    this.leftWaiting.clear();
+    return left;
   }
 
   /** Whoever may start or change a post holds its key, which the parts of a speech share. */
@@ -111,7 +121,7 @@ export class Ledger {
 
   /** Newest first. Throws StoreUnavailable. */
   async listEnded(state: EndedState, limit: number): Promise<[string, Ended][]> {
-    const landing = [...this.#landing].filter(([, { ending }]) => ending.state === state).reverse();
+    const landing = [...this.#landing.entries()].filter(([, { ending }]) => ending.state === state).reverse();
     await this.#outwait(landing.flatMap(([id]) => this.#revocable.get(id) ?? []));
     const changed = new Set(this.#landing.keys());
     const stored = (await this.archive.list(state, limit)).filter(

@@ -9,6 +9,8 @@ export class Post {
   /** Its neighbours in its channel's lane. */
   ahead?: Post;
   behind?: Post;
+  /** A caller is waiting on it. Its lane keeps this. */
+  awaited = false;
   /** False until its acceptance is stored. */
   recorded = false;
   /** The answer to the part of its speech that must leave first. */

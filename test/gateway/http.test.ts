@@ -139,6 +139,19 @@ describe("bad input", () => {
     expect(reply.body.data.channels).toHaveLength(1);
   });
 
+  test("a body in another encoding is refused, not posted with its letters replaced", async () => {
+    const response = await fetch(`${gateway.url}/v1/tools/channel_publish`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${gateway.token}` },
+      body: Buffer.from('{"channelId":"ops","content":"déjà vu"}', "latin1"),
+    });
+    expect(await response.json()).toMatchObject({
+      code: "malformed-json",
+      detail: expect.stringContaining("utf-8"),
+    });
+    expect(servers.acme.postedTexts()).toEqual([]);
+  });
+
   test("unknown routes, tools, servers and agents are 404s", async () => {
     expect(await gateway.get("/v2/servers")).toMatchObject(problem(404, "not-found"));
     expect(await gateway.post("/v1/tools/__proto__")).toMatchObject(problem(404, "unknown-tool"));

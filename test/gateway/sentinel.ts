@@ -53,7 +53,7 @@ export async function startGuardedSentinel(dir: string, passwords: { master: str
   return {
     port,
     certificate,
-    close: async () => void (await Promise.all([sentinel.close(), master.close()])),
+    close: () => Promise.all([sentinel.close(), master.close()]).then(() => {}),
   };
 }
 

@@ -18,7 +18,11 @@ const KEEP_ALIVE_MS = 75_000;
  * Born with that prototype, they run three times as fast.
  */
 function serverFor(app: Express): Server {
-  class Request extends IncomingMessage {}
+  class Request extends IncomingMessage {
+    // Declared, so that setting them doesn't change a request's shape.
+    params: unknown;
+    body: unknown;
+  }
   class Response extends ServerResponse {}
   app.request = Object.setPrototypeOf(Request.prototype, app.request) as Express["request"];
   app.response = Object.setPrototypeOf(Response.prototype, app.response) as Express["response"];

@@ -1,20 +1,17 @@
 import express, { type Request, type Response } from "express";
 import type { z } from "zod";
-import { isObject, nestsTooDeep } from "../../contract/json.js";
+import { isObject, messageOf, nestsTooDeep } from "../../contract/json.js";
 import { LIMITS } from "../../contract/limits.js";
-import { outlineIfUnsafe } from "../../contract/json-outline.js";
+import { mayNestTooDeep, outlineIfUnsafe } from "../../contract/json-outline.js";
 import { readInput, withoutNulls } from "../arguments.js";
 import { Problem } from "./problem.js";
 
 // Any content type: `curl -d` calls JSON a form, and no browser can send our token unasked.
-const parseJson = express.json({
-  limit: LIMITS.requestBodyBytes,
-  type: () => true,
-  strict: false,
-  verify(_request, _response, bytes) {
-    if (outlineIfUnsafe(bytes) !== undefined) throw new RangeError("too deep");
-  },
-});
+const readBytes = express.raw({ limit: LIMITS.requestBodyBytes, type: () => true });
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+const malformed = (error: unknown) =>
+  new Problem(400, "malformed-json", `The body isn't JSON: ${messageOf(error)}`);
 
 const tooDeep = () =>
   new Problem(400, "too-deep", `The body nests deeper than the limit of ${LIMITS.jsonDepth}.`);
@@ -23,17 +20,30 @@ const tooLarge = () =>
   new Problem(413, "too-large", `The body is over the limit of ${LIMITS.requestBodyBytes / 2 ** 20} MiB.`);
 
 /** A missing body is `{}`. */
+function parse(bytes: Buffer | undefined): unknown {
+  if (!bytes?.length) return {};
+  if (outlineIfUnsafe(bytes) !== undefined) throw tooDeep();
+  let body: unknown;
+  try {
+    body = JSON.parse(utf8.decode(bytes));
+  } catch (error) {
+    throw malformed(error);
+  }
+  if (mayNestTooDeep(bytes) && nestsTooDeep(body)) throw tooDeep();
+  return body;
+}
+
 export function readBody(request: Request, response: Response): Promise<unknown> {
   return new Promise((resolve, reject) => {
-    // The parser would read the whole body before refusing it.
+    // The reader would take the whole body before refusing it.
     if (Number(request.headers["content-length"]) > LIMITS.requestBodyBytes) throw tooLarge();
-    parseJson(request, response, (error?: { type?: string; message?: string }) => {
-      const body: unknown = request.body === undefined ? {} : request.body;
-      if (error?.type === "entity.too.large") reject(tooLarge());
-      else if (error?.type === "entity.verify.failed") reject(tooDeep());
-      else if (error) reject(new Problem(400, "malformed-json", `The body isn't JSON: ${error.message}`));
-      else if (!nestsTooDeep(body)) resolve(body);
-      else reject(tooDeep());
+    readBytes(request, response, (error?: { type?: string }) => {
+      try {
+        if (error) throw error.type === "entity.too.large" ? tooLarge() : malformed(error);
+        resolve(parse(request.body as Buffer | undefined));
+      } catch (problem) {
+        reject(problem);
+      }
     });
   });
 }

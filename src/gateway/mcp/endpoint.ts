@@ -9,7 +9,7 @@ import { RpcError } from "../../reach/rpc-error.js";
 import type { Agent } from "../agent.js";
 import { Problem } from "../http/problem.js";
 import type { Exchange } from "../routes/route.js";
-import { httpCall } from "../tools/http-call.js";
+import { HttpCall } from "../tools/http-call.js";
 import { resultOf } from "./methods.js";
 
 const MOST_IN_A_BATCH = 100;
@@ -53,7 +53,7 @@ async function answer(
   if (method === "initialize") exchange.response.setHeader(CLIENT_HEADER, randomUUID());
   if (id === undefined || method === undefined) return undefined;
   const key = callKey(agent, exchange, id);
-  const call = httpCall(exchange);
+  const call = new HttpCall(exchange);
   callsInFlight.add(key, call.cancellation);
   try {
     return { jsonrpc: "2.0", id, result: await resultOf(agent, method, params, call) };

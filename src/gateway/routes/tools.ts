@@ -5,7 +5,7 @@ import { outcomeSchema } from "../../contract/outcome.js";
 import { named } from "../../contract/wording/phrases.js";
 import { Problem } from "../http/problem.js";
 import { serveMcp } from "../mcp/endpoint.js";
-import { httpCall } from "../tools/http-call.js";
+import { HttpCall } from "../tools/http-call.js";
 import { runTool, UnknownTool } from "../tools/run.js";
 import { INSTRUCTIONS, listTools, TOOLS } from "../tools/table.js";
 import { agentRoute } from "./route.js";
@@ -62,7 +62,7 @@ export const TOOL_ROUTES = [
       if (!isObject(body))
         throw new Problem(400, "invalid-request", "The body must be a JSON object of arguments.");
       try {
-        return await runTool(agent, name, body, httpCall(exchange));
+        return await runTool(agent, name, body, new HttpCall(exchange));
       } catch (error) {
         if (!(error instanceof UnknownTool)) throw error;
         throw new Problem(404, "unknown-tool", `There is no tool ${named(name)}. GET /v1/tools lists them.`);

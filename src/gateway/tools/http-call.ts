@@ -4,11 +4,25 @@ import type { Exchange } from "../routes/route.js";
 import type { Call } from "./tool.js";
 
 /** A tool call that came over HTTP. A shutdown drains it; only its caller cancels it. */
-export function httpCall(exchange: Exchange<{ audience: Audience }, unknown>): Call {
-  const { query, request, response } = exchange;
-  const cancellation = new Cancellation();
-  if (response.closed) cancellation.cancel();
-  else response.on("close", () => cancellation.cancel());
-  const idempotencyKey = request.headers["idempotency-key"] as string | undefined;
-  return { audience: query.audience, idempotencyKey, cancellation, exchange };
+export class HttpCall implements Call {
+  #cancellation?: Cancellation;
+
+  constructor(readonly exchange: Exchange<{ audience: Audience }, unknown>) {}
+
+  get audience(): Audience {
+    return this.exchange.query.audience;
+  }
+
+  get idempotencyKey(): string | undefined {
+    return this.exchange.request.headers["idempotency-key"] as string | undefined;
+  }
+
+  get cancellation(): Cancellation {
+    if (this.#cancellation) return this.#cancellation;
+    const { response } = this.exchange;
+    const cancellation = new Cancellation();
+    if (response.closed) cancellation.cancel();
+    else response.on("close", () => cancellation.cancel());
+    return (this.#cancellation = cancellation);
+  }
 }

@@ -19,7 +19,7 @@ export class UnknownTool extends Error {}
 export async function answerWith(
   agent: Agent,
   tool: string,
-  work: () => Promise<Finding>,
+  work: () => Finding | Promise<Finding>,
   key?: unknown,
 ): Promise<Outcome> {
   const { clock, store, trace } = agent.context;
@@ -49,15 +49,18 @@ export function runTool(agent: Agent, name: string, args: JsonObject, call: Call
   return answerWith(
     agent,
     name.slice(0, LONGEST_TRACED_NAME),
-    async () => {
+    () => {
       const own = ownTool(name, call.audience);
-      if (own) return runOwn(agent, own, args, call);
-      const finding = call.audience === "agent" ? await agent.relay.callTool(name, args, call) : undefined;
-      if (!finding) throw new UnknownTool();
-      return finding;
+      return own ? runOwn(agent, own, args, call) : runServers(agent, name, args, call);
     },
     POSTING_TOOLS.has(name) && (args.requestId ?? call.idempotencyKey),
   );
+}
+
+async function runServers({ relay }: Agent, name: string, args: JsonObject, call: Call): Promise<Finding> {
+  const finding = call.audience === "agent" ? await relay.callTool(name, args, call) : undefined;
+  if (!finding) throw new UnknownTool();
+  return finding;
 }
 
 function runOwn(agent: Agent, { tool }: PreparedTool, args: JsonObject, call: Call) {

@@ -1,3 +1,4 @@
+import { BusyMap } from "../../contract/busy-map.js";
 import { within, type Clock } from "../../contract/clock.js";
 import type { Channel } from "../../lifecycle/channel.js";
 import type { Batch } from "../../queue/batch.js";
@@ -79,7 +80,7 @@ export function echoAmong(posts: readonly OwnPost[], messageId: string | undefin
 /** Our posts that the store can't vouch for: in flight, not yet recorded, or ended without an id. */
 export class Echoes {
   /** The lists are never changed, so an arrival can keep the one that it found. */
-  readonly #posts = new Map<Channel, readonly OwnPost[]>();
+  readonly #posts = new BusyMap<Channel, readonly OwnPost[]>();
 
   constructor(
     private readonly clock: Clock,

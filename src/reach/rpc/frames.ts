@@ -1,8 +1,7 @@
 import { isObject, nestsTooDeep, type JsonObject } from "../../contract/json.js";
-import { LIMITS } from "../../contract/limits.js";
 import type { Answer } from "../link.js";
 import { RPC } from "../rpc-error.js";
-import { outlineIfUnsafe, SAFE_TO_PARSE_BYTES } from "../../contract/json-outline.js";
+import { mayNestTooDeep, outlineIfUnsafe } from "../../contract/json-outline.js";
 
 export type RequestId = string | number;
 
@@ -35,8 +34,7 @@ export function readFrame(data: Buffer): Envelope | Dropped | undefined {
   const message = parseMessage(data.toString());
   if (!message) return undefined;
   const envelope = envelopeOf(message, bytes);
-  const mayBeDeep = bytes > 2 * LIMITS.jsonDepth && bytes <= SAFE_TO_PARSE_BYTES;
-  return mayBeDeep && nestsTooDeep(message)
+  return mayNestTooDeep(data) && nestsTooDeep(message)
     ? { kind: "dropped", why: "too-deep", bytes, envelope }
     : envelope;
 }

@@ -1,3 +1,4 @@
+import { BusyMap } from "../../contract/busy-map.js";
 import type { Cancellation } from "../../contract/cancellation.js";
 import type { Clock } from "../../contract/clock.js";
 import type { JsonObject } from "../../contract/json.js";
@@ -30,7 +31,7 @@ const SWEEP_MS = 10;
 
 /** Our side of JSON-RPC on one transport. Callbacks run at once, so they see frames in wire order. */
 export class Peer {
-  private readonly pending = new Map<number, Pending>();
+  private readonly pending = new BusyMap<number, Pending>();
   private readonly late = new Map<number, (answer: Answer) => void>();
   private readonly queue: SendQueue<Outgoing | Pending>;
   private readonly alarm: Alarm;

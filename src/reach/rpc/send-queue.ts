@@ -23,7 +23,7 @@ const OVERHEAD_CHARS = 256;
 
 /** Frames that have certainly not left. One turn of the event loop makes one write. */
 export class SendQueue<T extends Outgoing> {
-  private readonly waiting = new Set<T>();
+  private waiting = new Set<T>();
   private chars = 0;
   private scheduled = false;
 
@@ -60,6 +60,8 @@ export class SendQueue<T extends Outgoing> {
       if (batch.length > 0 && !this.ports.write(batch.map((frame) => frame.text))) return;
       for (const frame of batch) this.withdraw(frame);
     }
+    // A long-lived Set would keep what has left it from being collected young.
+    this.waiting = new Set();
   };
 
   private nextBatch(): T[] {

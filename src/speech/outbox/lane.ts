@@ -4,8 +4,7 @@ import type { Post } from "../post.js";
 export class Lane {
   first?: Post;
   #last?: Post;
-  /** The posts that a caller is waiting on. */
-  readonly awaited = new Set<Post>();
+  #awaited = 0;
   working = false;
   /** Something changed while it was working, so what held it may have lifted. */
   woken = false;
@@ -24,6 +23,19 @@ export class Lane {
     if (behind) behind.ahead = ahead;
     else this.#last = ahead;
     post.ahead = post.behind = undefined;
-    this.awaited.delete(post);
+    this.setAwaited(post, false);
+  }
+
+  setAwaited(post: Post, awaited: boolean): void {
+    this.#awaited += Number(awaited) - Number(post.awaited);
+    post.awaited = awaited;
+  }
+
+  /** The posts that a caller is waiting on, in order. They are mostly the newest. */
+  awaited(): Post[] {
+    const posts: Post[] = [];
+    for (let post = this.#last; post && posts.length < this.#awaited; post = post.ahead)
+      if (post.awaited) posts.push(post);
+    return posts.reverse();
   }
 }

@@ -1,3 +1,4 @@
+import { BusyMap } from "../../contract/busy-map.js";
 import type { Place } from "../../contract/channel-state.js";
 import { LIMITS } from "../../contract/limits.js";
 import type { Obstacle } from "../../contract/obstacle.js";
@@ -26,7 +27,7 @@ const ALL_POSTS = "all";
 /** Accepted posts, in a lane for each channel that has any. */
 export class Outbox implements Dispatch {
   stopped = false;
-  readonly #servers = new Map<string, { lanes: Map<string, Lane>; pacer: Pacer }>();
+  readonly #servers = new Map<string, { lanes: BusyMap<string, Lane>; pacer: Pacer }>();
   readonly #recorder: Recorder;
   readonly #expiry: Job;
   readonly #retry: Job;
@@ -49,8 +50,7 @@ export class Outbox implements Dispatch {
   /** Takes up what the last holder left. */
   start(): void {
     const { restoredAtMs } = this.ledger;
-    const left = [...this.ledger.waiting.entries()].sort(([, a], [, b]) => a.order - b.order);
-    for (const [id, record] of left) {
+    for (const [id, record] of this.ledger.takeLeftWaiting()) {
       const post = new Post(id, record, true);
       post.recorded = post.detached = true;
       this.add(post);
@@ -108,7 +108,7 @@ export class Outbox implements Dispatch {
     const answer = post.listen();
     if (post.ended) return answer;
     const { place } = post.record.route;
-    this.#lane(place)?.awaited.add(post);
+    this.#lane(place)?.setAwaited(post, true);
     if (post.record.state === "accepted") {
       this.#expiry.wake(ALL_POSTS, post.record.deadlineMs);
       const obstacle = post.patient ? this.#obstacleTo(post) : undefined;
@@ -177,7 +177,7 @@ export class Outbox implements Dispatch {
     this.#expiry.wake(ALL_POSTS, deadlineMs);
     if (untilMs !== undefined) this.#retry.wake(route.place.serverId, untilMs);
     if (!stop) return;
-    for (const post of lane.awaited) {
+    for (const post of lane.awaited()) {
       if (post.patient) this.#tellQueued(post, passes(stop) ? stop : undefined);
       else void this.#close(post, notPosted({ place: route.place, stop, waited: true }));
     }
@@ -191,7 +191,7 @@ export class Outbox implements Dispatch {
       this.context.trace({ type: "post:queued", requestId: post.id, serverId, channelId, code });
     }
     post.detached = true;
-    this.#lane(place)?.awaited.delete(post);
+    this.#lane(place)?.setAwaited(post, false);
     post.tell(post.queued(obstacle));
   }
 
@@ -244,7 +244,7 @@ export class Outbox implements Dispatch {
 
   #server(serverId: string) {
     let server = this.#servers.get(serverId);
-    if (!server) this.#servers.set(serverId, (server = { lanes: new Map(), pacer: new Pacer() }));
+    if (!server) this.#servers.set(serverId, (server = { lanes: new BusyMap(), pacer: new Pacer() }));
     return server;
   }
 }
