@@ -18,8 +18,8 @@ import { printTable, type Cell } from "./report.js";
 import { backend, startSocketBackend, startSubject, untilOpened, using, type Subject } from "./subject.js";
 import { inLanes, measure, repeatFor } from "./timing.js";
 
-const WARM_UP_MS = 200;
-const RUN_MS = 400;
+const WARM_UP_MS = 1000;
+const RUN_MS = 1000;
 const OPEN_CHANNELS = { CHANNELS, OPEN: 1 };
 const FIGURES = ["Per s at 1", "p50 ms at 1", "Per s at 64", "p99 ms at 64", "Gateway CPU µs at 64"];
 
@@ -39,7 +39,7 @@ async function timeUses(pids: number[], use: (channelId: string) => Promise<unkn
   return figuresOf(await run(RUN_MS / 2, 1), many);
 }
 
-async function timeDelivery(subject: Subject, route: Route, count = 8000): Promise<Cell[]> {
+async function timeDelivery(subject: Subject, route: Route, count = 20_000): Promise<Cell[]> {
   const run = (messages: number, inFlight: number) =>
     floodTo(subject, route, messages, { inFlight, stamped: true });
   await run(count / 4, 64);
@@ -129,7 +129,7 @@ async function byWebhook({ deliveries }: Tables) {
     await untilOpened(subject, CHANNELS);
     deliveries.push([
       "Webhook",
-      ...(await timeDelivery(subject, { read, from: gateway, pids: [gateway.pid] }, 1000)),
+      ...(await timeDelivery(subject, { read, from: gateway, pids: [gateway.pid] }, 2000)),
     ]);
   }).finally(stop);
 }

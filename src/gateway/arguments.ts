@@ -1,10 +1,10 @@
-import { z } from "zod";
+import type { z } from "zod";
+import { compiled } from "../contract/compiled.js";
 import { isObject, type JsonObject } from "../contract/json.js";
 import { named } from "../contract/wording/phrases.js";
 
 const MOST_ISSUES = 3;
 const NUMERAL = /^\s*-?\d+(\.\d+)?\s*$/;
-const COMPILED = new WeakMap<z.ZodType, z.ZodType>();
 
 /** Models and many client libraries write null for an argument that they leave out. */
 export function withoutNulls(object: JsonObject): JsonObject {
@@ -63,9 +63,7 @@ export function readInput<T>(
   value: unknown,
   numerals = false,
 ): { data: T; problem?: never } | { problem: string } {
-  let compiled = COMPILED.get(schema) as z.ZodType<T> | undefined;
-  if (!compiled) COMPILED.set(schema, (compiled = z.compile(schema)));
-  const parsed = compiled.safeParse(value);
+  const parsed = compiled(schema).safeParse(value);
   if (parsed.success) return parsed;
   const mended = parsed.error.issues.filter((issue) => mend(value, issue, numerals));
   if (mended.length > 0) return readInput(schema, value, numerals);

@@ -69,7 +69,9 @@ export function listChannels(
   return {
     kind: "channel-page",
     channels: page.map((channel) => ({
-      ...channel.place,
+      serverId: channel.serverId,
+      channelId: channel.id,
+      label: channel.label,
       direction: channel.descriptor.direction ?? "bidirectional",
       desired: channel.desired,
       source: channel.decision?.source ?? "default",

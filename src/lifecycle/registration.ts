@@ -1,4 +1,5 @@
 import { within } from "../contract/clock.js";
+import { compiled } from "../contract/compiled.js";
 import { isObject, type JsonObject } from "../contract/json.js";
 import { LIMITS } from "../contract/limits.js";
 import { RPC, RpcError } from "../reach/rpc-error.js";
@@ -87,7 +88,7 @@ async function askForList(server: ServerChannels, connection: Connection): Promi
 
 /** The descriptor, or why it is refused. `takeRoom` is asked only for a channel that would be one more. */
 function judge(server: ServerChannels, candidate: unknown, takeRoom: () => boolean): Descriptor | string {
-  const { data: descriptor } = descriptorSchema.safeParse(candidate);
+  const { data: descriptor } = compiled(descriptorSchema).safeParse(candidate);
   if (!descriptor) return "a descriptor needs an id of 1 to 4096 characters";
   if (!server.allows(descriptor.id)) return "this host doesn't allow the channel";
   const known = server.catalogue.known(descriptor.id);

@@ -59,14 +59,15 @@ export class Archive<T, Shelf extends string> {
   }
 
   /** Newest first. */
-  async list(shelf: Shelf, limit: number, skip = 0): Promise<[string, T][]> {
+  async list(shelf: Shelf, limit: number): Promise<[string, T][]> {
     const fields = await this.store.read((redis) =>
-      redis.zrevrange(this.#key(shelf), skip, skip + limit - 1),
+      redis.zrevrange(this.#key(shelf), 0, limit - 1),
     );
-    const found = await Promise.all(
-      fields.map(decodeField).map(async (id) => [id, await this.get(id)] as const),
-    );
-    return found.flatMap(([id, value]) => (value === undefined ? [] : [[id, value]]));
+    const texts = fields.length === 0 ? [] : await this.#read(fields);
+    return fields.map(decodeField).flatMap((id, index) => {
+      const text = texts[index];
+      return typeof text === "string" ? [[id, decodeRecord(this.spec, text, id)]] : [];
+    });
   }
 
   async prune(): Promise<void> {
@@ -97,9 +98,14 @@ export class Archive<T, Shelf extends string> {
     const ids: string[] = [];
     const texts = new Promise(setImmediate).then(() => {
       this.#lookup = undefined;
-      return this.store.read((redis) => redis.call("HMGET", [this.spec.key].concat(ids)));
+      return this.#read(ids);
     });
-    return { ids, texts: texts as Promise<(string | null)[]> };
+    return { ids, texts };
+  }
+
+  #read(fields: string[]): Promise<(string | null)[]> {
+    const args = [this.spec.key].concat(fields);
+    return this.store.read((redis) => redis.call("HMGET", args) as Promise<(string | null)[]>);
   }
 
   #key(shelf: Shelf): string {

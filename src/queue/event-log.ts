@@ -112,6 +112,6 @@ export class EventLog {
     const [position, lastWake] = [parsePosition(id), parsePosition(wake)];
     if (!position || !lastWake || !json.startsWith('{"id":') || !json.endsWith("}"))
       throw new UnreadableState(this.spec, `a shape that this version doesn't read in entry "${id}"`);
-    return { at: { ...position, count: Number(count), bytes: Number(bytes), lastWake }, json };
+    return { at: { ms: position.ms, n: position.n, count: Number(count), bytes: Number(bytes), lastWake }, json };
   }
 }

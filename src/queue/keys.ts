@@ -2,7 +2,8 @@ const PLAIN = /^[\w:.~-]*$/;
 
 /** JSON escaping keeps a lone surrogate, which UTF-8 would turn into another id's bytes. */
 export const encodeField = (id: string): string => (PLAIN.test(id) ? id : JSON.stringify(id).slice(1, -1));
-export const decodeField = (field: string): string => JSON.parse(`"${field}"`) as string;
+export const decodeField = (field: string): string =>
+  PLAIN.test(field) ? field : (JSON.parse(`"${field}"`) as string);
 
 const encodeSegment = (id: string) => encodeURIComponent(encodeField(id));
 

@@ -1,5 +1,6 @@
 import { ReplyError, type Redis } from "ioredis";
 import type { z } from "zod";
+import { compiled } from "../contract/compiled.js";
 import { messageOf } from "../contract/json.js";
 import { Refusal } from "../contract/refusal.js";
 import type { KeyType } from "./batch.js";
@@ -61,7 +62,7 @@ export function decodeRecord<T>(spec: RecordsSpec<T>, text: string, field: strin
     throw unreadable("text that isn't JSON");
   }
   if (value === null) throw unreadable("null");
-  const parsed = spec.schema.safeParse(value);
+  const parsed = compiled(spec.schema).safeParse(value);
   if (!parsed.success) throw unreadable("a shape that this version doesn't read");
   return parsed.data;
 }

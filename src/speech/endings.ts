@@ -34,13 +34,13 @@ export function report(requestId: string, ended: Ended, draft?: "kept" | "no-roo
 export function viewOf(requestId: string, known: Known): PostView {
   const { route, acceptedAtMs } = known instanceof Post ? known.record : known;
   const { serverId, channelId } = route?.place ?? {};
-  const common = { requestId, serverId, channelId, acceptedAt: isoTime(acceptedAtMs) };
+  const acceptedAt = isoTime(acceptedAtMs);
   if (known instanceof Post) {
     const state = known.onWire ? "sending" : "queued";
-    return { ...common, state, expiresAt: isoTime(known.record.deadlineMs) };
+    return { requestId, serverId, channelId, acceptedAt, state, expiresAt: isoTime(known.record.deadlineMs) };
   }
   const { state, messageId } = known.ending;
-  return { ...common, state, messageId, endedAt: isoTime(known.endedAtMs) };
+  return { requestId, serverId, channelId, acceptedAt, state, messageId, endedAt: isoTime(known.endedAtMs) };
 }
 
 /** A speech as one post. Parts that ended differently are neither all posted nor all unposted. */

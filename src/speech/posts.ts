@@ -14,8 +14,6 @@ export interface Cancellation {
   stored: boolean;
 }
 
-const newestFirst = (a: PostView, b: PostView) => Date.parse(b.endedAt ?? "") - Date.parse(a.endedAt ?? "");
-
 /** Looking posts up, and cancelling them. Each throws StoreUnavailable before anything happens. */
 export class Posts {
   constructor(private readonly outbox: Outbox) {}
@@ -43,8 +41,10 @@ export class Posts {
     const listed = new Set(unfinished.map(({ requestId }) => requestId));
     const ended = (await Promise.all(shelves.map((shelf) => ledger.listEnded(shelf, limit))))
       .flat()
-      .flatMap(([id, record]) => (listed.has(id) ? [] : viewOf(id, record)));
-    return [...unfinished, ...ended.sort(newestFirst)].slice(0, limit);
+      .filter(([id]) => !listed.has(id))
+      .sort(([, a], [, b]) => b.endedAtMs - a.endedAtMs)
+      .slice(0, limit - unfinished.length);
+    return [...unfinished, ...ended.map(([id, record]) => viewOf(id, record))];
   }
 
   /** Stops whatever of it hasn't left. Undefined for an unknown key. */

@@ -100,7 +100,7 @@ export class Router {
     const given = this.#afterTarget && !this.#begun ? words.trimStart() : this.#blank + words;
     const last = this.#pieces.at(-1);
     if (last?.index === this.#part.index) last.text += given;
-    else this.#pieces.push({ ...this.#part, text: given });
+    else this.#pieces.push({ text: given, ...this.#part });
     this.#blank = text.slice(words.length);
     this.#begun = true;
   }

@@ -36,7 +36,7 @@ const EFFECT_WORDS = {
 function together(parts: Outcome[], data: Outcome["data"]): Outcome {
   const [first] = parts;
   if (!first) return outcome("done", "done", "none", "Your words stay private, as you asked.", data);
-  if (parts.length === 1) return { ...first, data: { ...first.data, ...data } };
+  if (parts.length === 1) return { ...first, data: Object.assign({}, first.data, data) };
   const tally = Object.entries(EFFECT_WORDS).flatMap(([effect, words]) => {
     const count = parts.filter((part) => part.effect === effect).length;
     return count === 0 ? [] : `${count} ${words}`;
@@ -57,7 +57,7 @@ export const SPEECH_WORDING = {
 
   "post-parts": (found: { parts: Outcome[]; requestId?: string; acked?: boolean }) => {
     const { parts, requestId, acked } = found;
-    return together(parts, { ...(requestId !== undefined && { requestId }), parts, acked });
+    return together(parts, requestId === undefined ? { parts, acked } : { requestId, parts, acked });
   },
 
   "key-not-read": (_nothing: object) =>

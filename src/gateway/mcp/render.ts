@@ -13,24 +13,35 @@ function shorten(this: unknown, key: string, value: unknown): unknown {
   return `${value.slice(0, LONGEST_STRING)}[… ${value.length - LONGEST_STRING} more characters]`;
 }
 
+/** A replacer makes JSON.stringify several times as slow, so it is used only where it has something to do. */
+function shortJson(value: unknown): string {
+  const json = JSON.stringify(value);
+  return json.length > LONGEST_STRING || json.includes('"mimeType":') ? JSON.stringify(value, shorten) : json;
+}
+
 /** A bounded rendering, for the many clients that show a model nothing but `content`. */
 function renderData(data: Outcome["data"]): string {
-  const shown = { ...data };
+  const members = new Map<string, string>();
   const notes: string[] = [];
   let charsLeft = MOST_CHARS;
-  for (const [key, list] of Object.entries(data)) {
-    if (!Array.isArray(list)) continue;
-    const overflow = list.findIndex(
-      (item) => (charsLeft -= JSON.stringify(item ?? null, shorten).length) < 0,
-    );
-    const count = Math.max(1, overflow);
-    if (overflow === -1 || count === list.length) continue;
-    shown[key] = list.slice(0, count);
-    // It points past what was left out, and going on from it would skip that.
-    delete shown.cursor;
-    notes.push(`Only the first ${count} of ${list.length} ${key} fit here; ask for fewer at a time.`);
+  for (const [key, value] of Object.entries(data)) {
+    if (!Array.isArray(value)) {
+      if (value !== undefined) members.set(key, shortJson(value));
+      continue;
+    }
+    const items: string[] = [];
+    for (const item of value) {
+      const json = shortJson(item ?? null);
+      if ((charsLeft -= json.length) < 0 && items.length > 0) break;
+      items.push(json);
+    }
+    members.set(key, `[${items.join(",")}]`);
+    if (items.length < value.length)
+      notes.push(`Only the first ${items.length} of ${value.length} ${key} fit here; ask for fewer at a time.`);
   }
-  const json = JSON.stringify(shown, shorten);
+  // It points past what was left out, and going on from it would skip that.
+  if (notes.length > 0) members.delete("cursor");
+  const json = `{${[...members].map(([key, member]) => `${JSON.stringify(key)}:${member}`).join(",")}}`;
   const bounded = json.length > 2 * MOST_CHARS ? `${json.slice(0, 2 * MOST_CHARS)}[… cut]` : json;
   return [...notes, CAUTION, bounded].join("\n");
 }

@@ -28,6 +28,7 @@ export const SPEECH_ROUTES: Route<Agent>[] = [
   agentRoute({
     method: "post",
     path: "/v1/speech",
+    usualParams: [{}],
     summary: "Send what a model said: to the event it answers, and wherever its >> lines say.",
     body: z.strictObject({
       text: z.string(),
@@ -41,18 +42,19 @@ export const SPEECH_ROUTES: Route<Agent>[] = [
     }),
     answer: outcomeSchema,
     runsTools: true,
-    handle: (agent, { body: { text, replyTo, channelId, serverId, ...how }, request }) =>
+    handle: (agent, { body, request }) =>
       answerWith(
         agent,
         "speech",
-        async () => {
+        () => {
+          const { text, replyTo, channelId, serverId, turnId, ack, whenDown, expiresInSeconds } = body;
           const header = request.get("idempotency-key");
-          const problem = channelId === "" ? "channelId can't be empty" : keyProblem(how.requestId, header);
+          const problem = channelId === "" ? "channelId can't be empty" : keyProblem(body.requestId, header);
           if (problem) return { kind: "invalid-arguments", problem };
-          const requestId = how.requestId ?? header;
-          return agent.speech.speak(text, { replyTo, channelId, serverId }, { ...how, requestId });
+          const how = { requestId: body.requestId ?? header, turnId, ack, whenDown, expiresInSeconds };
+          return agent.speech.speak(text, { replyTo, channelId, serverId }, how);
         },
-        how.requestId ?? request.get("idempotency-key"),
+        body.requestId ?? request.get("idempotency-key"),
       ),
   }),
   agentRoute({

@@ -54,7 +54,7 @@ export function lifecycleFrame(ids: Ids, { turnIndex, model, end }: TurnRecord, 
 export const chunkFrame = (ids: Ids, { channelId, threadId, index, delta }: Chunk): Frame => [
   "channels.streaming",
   "channels/outgoing/chunk",
-  { ...ids, channelId, threadId, index, delta },
+  { channelId, threadId, index, delta, ...ids },
 ];
 
 /** One for each channel among one server's chunks, with all the text it got. */
