@@ -60,9 +60,7 @@ export class Archive<T, Shelf extends string> {
 
   /** Newest first. */
   async list(shelf: Shelf, limit: number): Promise<[string, T][]> {
-    const fields = await this.store.read((redis) =>
-      redis.zrevrange(this.#key(shelf), 0, limit - 1),
-    );
+    const fields = await this.store.read((redis) => redis.zrevrange(this.#key(shelf), 0, limit - 1));
     const texts = fields.length === 0 ? [] : await this.#read(fields);
     return fields.map(decodeField).flatMap((id, index) => {
       const text = texts[index];

@@ -49,6 +49,12 @@ end
 return page
 `;
 
+// From before its first entry, XREVRANGE walks the whole stream.
+const READ_LAST = `#!lua flags=no-writes
+if not redis.call('XRANGE', KEYS[1], '-', ARGV[1], 'COUNT', 1)[1] then return false end
+return redis.call('XREVRANGE', KEYS[1], ARGV[1], '-', 'COUNT', 1)[1]
+`;
+
 const storedEvent = z.object({ id: z.string(), type: z.string() });
 
 /** JSON texts in a Redis stream, under ids that the caller assigns. Reads throw StoreUnavailable or UnreadableState. */
@@ -101,10 +107,10 @@ export class EventLog {
   }
 
   async lastThrough(position: Position): Promise<LogEntry | undefined> {
-    const [raw] = await this.store.read((redis) =>
-      redis.xrevrange(this.spec.key, positionText(position), "-", "COUNT", 1),
+    const raw = await this.store.read((redis) =>
+      redis.eval(READ_LAST, 1, this.spec.key, positionText(position)),
     );
-    return raw && this.#decode(raw);
+    return raw ? this.#decode(raw as RawEntry) : undefined;
   }
 
   #decode([id, [, json = "", , totals = ""]]: RawEntry): LogEntry {
@@ -112,6 +118,9 @@ export class EventLog {
     const [position, lastWake] = [parsePosition(id), parsePosition(wake)];
     if (!position || !lastWake || !json.startsWith('{"id":') || !json.endsWith("}"))
       throw new UnreadableState(this.spec, `a shape that this version doesn't read in entry "${id}"`);
-    return { at: { ms: position.ms, n: position.n, count: Number(count), bytes: Number(bytes), lastWake }, json };
+    return {
+      at: { ms: position.ms, n: position.n, count: Number(count), bytes: Number(bytes), lastWake },
+      json,
+    };
   }
 }

@@ -121,6 +121,13 @@ test("a great many old events are trimmed a part at a time", async () => {
   expect(Math.max(...parts())).toBeLessThanOrEqual(20_000);
 });
 
+test("a look from before the first event doesn't have Redis walk back over them all", async () => {
+  const { gateway, server, redis } = await startRig(OPEN);
+  await server.incoming("ops", "first");
+  expect((await gateway.post("/v1/inbox/ack", { id: "1-1" })).body.code).toBe("unknown-event");
+  expect(await redis.client.info("commandstats")).not.toContain("xrevrange");
+});
+
 test("old blobs are deleted, but not one that an unread event needs", async () => {
   const { gateway, redis } = await startRig(OPEN);
   await gateway.stop();

@@ -37,7 +37,9 @@ function renderData(data: Outcome["data"]): string {
     }
     members.set(key, `[${items.join(",")}]`);
     if (items.length < value.length)
-      notes.push(`Only the first ${items.length} of ${value.length} ${key} fit here; ask for fewer at a time.`);
+      notes.push(
+        `Only the first ${items.length} of ${value.length} ${key} fit here; ask for fewer at a time.`,
+      );
   }
   // It points past what was left out, and going on from it would skip that.
   if (notes.length > 0) members.delete("cursor");
