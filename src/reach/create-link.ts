@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import { isDeepStrictEqual } from "node:util";
+import { ownTurn } from "../contract/own-turn.js";
 import type { Connection, InboundMethod, LinkEvents, LinkPorts, LinkStatus, ManagedLink } from "./link.js";
 import { hasLasted, reachOf, reconnectDelayMs, type Phase } from "./phase.js";
 import { Reporter } from "./reporter.js";
@@ -7,11 +8,6 @@ import { redactorFor } from "./secrets.js";
 import { Session } from "./session.js";
 import type { ServerSettings } from "./settings.js";
 import { StderrTail } from "./stderr-tail.js";
-
-let lastTurn: Promise<unknown> = Promise.resolve();
-
-/** Starting a child blocks for milliseconds, so links that dial together each get a turn of the event loop. */
-const turnToDial = () => (lastTurn = lastTurn.then(() => new Promise(setImmediate)));
 
 /** Nothing starts until `connect()`. */
 export function createLink(settings: ServerSettings, ports: LinkPorts): ManagedLink {
@@ -106,7 +102,7 @@ class ServerLink implements ManagedLink {
   private dial(asked: boolean): void {
     const phase: Phase = { state: "dialing", asked };
     this.leave(phase);
-    void this.ended.then(turnToDial).then(() => this.phase === phase && this.open());
+    void this.ended.then(ownTurn).then(() => this.phase === phase && this.open());
   }
 
   private open(): void {

@@ -1,6 +1,7 @@
 import { within, type Clock } from "../../contract/clock.js";
 import { messageOf } from "../../contract/json.js";
 import { KeyedLock } from "../../contract/keyed-lock.js";
+import { ownTurn } from "../../contract/own-turn.js";
 import { UnreadableState } from "../../queue/restore.js";
 import type { Store } from "../../queue/store.js";
 import { Agent } from "../agent.js";
@@ -69,6 +70,7 @@ export class Holdings {
 
   async serve(agent: Agent): Promise<void> {
     const { agentId, store } = agent.context;
+    await ownTurn();
     if (this.#closed || store.deposed) return agent.stop().finally(() => this.#claims.delete(agentId));
     const holding = new Holding(agent);
     this.#refusals.delete(agentId);
@@ -80,6 +82,7 @@ export class Holdings {
   /** A takeover: state that can't be read refuses this agent alone. */
   take(agentId: string): Promise<void> {
     return this.#changes.run(agentId, async () => {
+      await ownTurn();
       const config = this.configs.find(({ id }) => id === agentId);
       if (!config || this.#closed || this.serving.has(agentId)) return;
       try {
