@@ -3,7 +3,7 @@ import { z } from "zod";
 export const AUDIENCES = ["agent", "reader"] as const;
 export type Audience = (typeof AUDIENCES)[number];
 
-export const TUNE_OUT_ENDS = ["cancelled", "reader", "expired", "addressed"] as const;
+const TUNE_OUT_ENDS = ["cancelled", "reader", "expired", "addressed"] as const;
 export type TuneOutEnd = (typeof TUNE_OUT_ENDS)[number];
 
 export const contentBlock = z.looseObject({ type: z.string() });

@@ -2,7 +2,7 @@ import { z } from "zod";
 
 const OK_CODES = ["done", "already", "queued"] as const;
 
-export const CODES = [
+const CODES = [
   ...OK_CODES,
   "server-connecting",
   "server-down",

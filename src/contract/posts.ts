@@ -2,6 +2,9 @@ import { z } from "zod";
 
 const MIB = 1024 * 1024;
 
+/** How long an answer waits for the record of a post's or a turn's end. */
+export const RECORD_WAIT_MS = 1500;
+
 export const SPEECH_LIMITS = {
   requestIdChars: 256,
   parts: 100,
@@ -16,7 +19,7 @@ export const SPEECH_LIMITS = {
 } as const;
 
 export const ENDED_STATES = ["posted", "not-posted", "unconfirmed", "expired", "cancelled"] as const;
-export const POST_STATES = ["queued", "sending", ...ENDED_STATES] as const;
+const POST_STATES = ["queued", "sending", ...ENDED_STATES] as const;
 
 export const postState = z.enum(POST_STATES);
 export type PostState = z.infer<typeof postState>;

@@ -3,7 +3,7 @@ import type { JsonObject } from "../contract/json.js";
 export const ADDRESSED = "chat:addressed";
 export const AMBIENT = "chat:ambient";
 export const FROM_SELF = "chat:from-self";
-export const SYSTEM = "chat:system";
+const SYSTEM = "chat:system";
 
 const IMPLIED = new Map([
   ["chat:mention", [ADDRESSED]],

@@ -6,7 +6,7 @@ import { decodeRecord, restoring, UnreadableState, type StateSpec } from "./rest
 const CHECKED_AT_RESTORE = { entries: 1000, bytes: 4 << 20 };
 
 const whole = z.int().min(0);
-export const positionSchema = z.object({ ms: whole, n: whole });
+const positionSchema = z.object({ ms: whole, n: whole });
 export type Position = z.infer<typeof positionSchema>;
 
 /** A position with the log's running totals there, so that the distance between two is a subtraction. */

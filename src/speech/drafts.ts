@@ -33,8 +33,8 @@ export class Drafts {
     private readonly destinations: Destinations,
   ) {}
 
-  /** The newest, oldest first. */
-  list(limit: number): Finding {
+  /** The newest, oldest first. Throws StoreUnavailable. */
+  async list(limit: number): Promise<Finding> {
     const { ledger } = this.outbox;
     const drafts = [...ledger.drafts.entries()]
       .sort(
@@ -42,7 +42,9 @@ export class Drafts {
       )
       .slice(-limit)
       .map(([id, draft]) => draftView(id, ledger.live.get(id) ?? draft.ended, draft, LISTED_CHARS));
-    return { kind: "draft-list", drafts, total: ledger.drafts.size };
+    const total = ledger.drafts.size;
+    await ledger.awaitWithheldEnds(drafts.map(({ id }) => id));
+    return { kind: "draft-list", drafts, total };
   }
 
   /** Throws StoreUnavailable. */

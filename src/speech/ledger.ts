@@ -2,7 +2,7 @@ import { BusyMap } from "../contract/busy-map.js";
 import { within, type Clock } from "../contract/clock.js";
 import { KeyedLock } from "../contract/keyed-lock.js";
 import { LIMITS } from "../contract/limits.js";
-import { ENDED_STATES, SPEECH_LIMITS, type EndedState } from "../contract/posts.js";
+import { ENDED_STATES, RECORD_WAIT_MS, SPEECH_LIMITS, type EndedState } from "../contract/posts.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Archive } from "../queue/archive.js";
@@ -22,9 +22,6 @@ import {
   type Failed,
   type Waiting,
 } from "./records.js";
-
-/** How long an answer waits for the record of a post's end. */
-export const RECORD_WAIT_MS = 1500;
 
 const doubted = (ended: Ended): Failed => ({
   ...ended,
@@ -96,8 +93,7 @@ export class Ledger {
 
   /** Throws StoreUnavailable. */
   async find(id: string): Promise<Known | undefined> {
-    const revocable = this.#revocable.get(id);
-    if (revocable) await this.#outwait([revocable]);
+    if (this.#revocable.has(id)) await this.awaitWithheldEnds([id]);
     const known = this.inMemory(id);
     if (known) return known;
     const ended = await this.archive.get(id);
@@ -122,8 +118,8 @@ export class Ledger {
   /** Newest first. Throws StoreUnavailable. */
   async listEnded(state: EndedState, limit: number): Promise<[string, Ended][]> {
     const landing = [...this.#landing.entries()].filter(([, { ending }]) => ending.state === state).reverse();
-    await this.#outwait(landing.flatMap(([id]) => this.#revocable.get(id) ?? []));
     const changed = new Set(this.#landing.keys());
+    await this.awaitWithheldEnds(landing.map(([id]) => id));
     const stored = (await this.archive.list(state, limit)).filter(
       ([id, ended]) => !changed.has(id) && !this.#mayHaveBeenRetried(ended),
     );
@@ -146,6 +142,13 @@ export class Ledger {
   withholdEnd(id: string, stored: Promise<boolean>): void {
     this.#revocable.set(id, stored);
     void stored.then((landed) => landed && this.#revocable.get(id) === stored && this.#revocable.delete(id));
+  }
+
+  /** Call before showing these posts' ends. Throws StoreUnavailable. */
+  async awaitWithheldEnds(ids: string[]): Promise<void> {
+    const ends = ids.flatMap((id) => this.#revocable.get(id) ?? []);
+    const landed = await within(this.clock, RECORD_WAIT_MS, Promise.all(ends));
+    if (!landed?.every(Boolean)) throw new StoreUnavailable("a post's end isn't stored yet");
   }
 
   /** No draft is ever pushed out to make room for another. */
@@ -176,11 +179,6 @@ export class Ledger {
         this.drafts.set(batch, id, { ...draft, ended });
       });
     }
-  }
-
-  async #outwait(ends: Promise<boolean>[]): Promise<void> {
-    const landed = await within(this.clock, RECORD_WAIT_MS, Promise.all(ends));
-    if (!landed?.every(Boolean)) throw new StoreUnavailable("a post's end isn't stored yet");
   }
 
   #mayHaveBeenRetried({ endedAtMs, ending }: Ended): boolean {

@@ -1,10 +1,9 @@
 import { within } from "../contract/clock.js";
-import { ENDED_STATES, type PostState, type PostView } from "../contract/posts.js";
+import { RECORD_WAIT_MS, ENDED_STATES, type PostState, type PostView } from "../contract/posts.js";
 import { StoreUnavailable } from "../queue/agent-store.js";
 import { failure, viewOf, viewOfAll } from "./endings.js";
 import type { Outbox } from "./outbox/outbox.js";
 import { Post } from "./post.js";
-import { RECORD_WAIT_MS } from "./ledger.js";
 
 export interface Cancellation {
   view: PostView;

@@ -175,3 +175,33 @@ test("a removal that follows a list of channels in the same read stands", async 
     (await gateway.call("channel_list")).data.channels.map(({ channelId }) => channelId);
   await expect.poll(ids).toEqual(["new", "ops"]);
 });
+
+test("a start that couldn't publish its claim to a server keeps the posts that wait for that server", async () => {
+  const { gateway, server, redis } = await startRig({ redis: true });
+  await gateway.admin.post("/admin/quiesce");
+  const words = { channelId: "ops", content: "hi", requestId: "key", whenDown: "queue" };
+  expect((await gateway.call("channel_publish", words)).code).toBe("queued");
+  await gateway.stop();
+  await Promise.all([redis.proxy.dropRequest('"owners":[["acme"'), gateway.start()]);
+  await gateway.admin.post("/admin/resume");
+  await expect.poll(() => server.postedTexts()).toEqual(["hi"]);
+});
+
+test("lists show a post's end once, and only when a restart would no longer undo it", async () => {
+  const { gateway, server, redis } = await startRig({ redis: true });
+  const receipt = server.hold("channels/publish");
+  const first = gateway.call("channel_publish", { channelId: "ops", content: "first" });
+  await expect.poll(() => server.received("channels/publish")).toHaveLength(1);
+  const second = gateway.speak({ channelId: "ops", text: "second", requestId: "key" });
+  await expect.poll(async () => (await gateway.get("/v1/posts/key")).body.state).toBe("queued");
+  redis.proxy.cut();
+  receipt.release();
+  await first;
+  expect(await second).toMatchObject({ effect: "unknown" });
+  expect(await gateway.call("drafts", { action: "list" })).toMatchObject({ code: "store-refused" });
+
+  const listing = gateway.get("/v1/posts?state=not-posted");
+  await gateway.get("/v1/servers");
+  redis.proxy.mend();
+  expect((await listing).body.posts).toMatchObject([{ requestId: "key" }]);
+});

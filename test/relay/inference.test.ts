@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { GatewayClient } from "../../src/gateway/client/index.js";
 import { sharedRig, until } from "../rig/index.js";
 
 const manifest = {
@@ -145,6 +146,13 @@ test.each([
     expect(server.frames.filter((frame) => frame.result?.content === "stale")).toEqual([]);
   },
 );
+
+test("the client answers a request", async () => {
+  const { answered, event } = await ask();
+  const client = new GatewayClient({ url: gateway.url, token: gateway.token! });
+  expect(await client.answerInference(event.id, { content: "In short." })).toMatchObject({ code: "done" });
+  expect((await answered).result).toMatchObject({ content: "In short." });
+});
 
 test("a server can have 100 requests waiting, and loses them with its grant", async () => {
   const { whole } = rig.servers;

@@ -58,13 +58,18 @@ export class Holdings {
     const trace = this.telemetry.traceFor(config.id);
     const leased = await this.store.acquire(config.id, trace);
     if (!leased) return undefined;
+    let agent: Agent | undefined;
     try {
-      return await Agent.restore(await this.#claim(config), leased.store, leased.jobs, this.clock, trace);
-    } catch (error) {
-      await within(this.clock, RELEASE_MS, leased.store.release());
-      leased.store.close();
-      this.#claims.delete(config.id);
-      throw error;
+      // Started without its servers, it would give up the posts that wait for them.
+      const claimed = await this.#claim(config);
+      agent = claimed && (await Agent.restore(claimed, leased.store, leased.jobs, this.clock, trace));
+      return agent;
+    } finally {
+      if (!agent) {
+        await within(this.clock, RELEASE_MS, leased.store.release());
+        leased.store.close();
+        this.#claims.delete(config.id);
+      }
     }
   }
 
@@ -141,12 +146,15 @@ export class Holdings {
   }
 
   #takeOn(config: AgentConfig): Promise<void> {
-    return this.#change(config.id, async (agent) => agent.takeOn(await this.#claim(config))).catch(
-      (error: unknown) => {
-        this.#refuse(config.id, error);
-        return this.letGo(config.id);
-      },
-    );
+    const takeOn = async (agent: Agent) => {
+      // Without a claim, its new servers wait for `takeFreedServers`.
+      const servers = config.servers.filter(({ id }) => agent.servers.get(id));
+      await agent.takeOn((await this.#claim(config)) ?? { ...config, servers });
+    };
+    return this.#change(config.id, takeOn).catch((error: unknown) => {
+      this.#refuse(config.id, error);
+      return this.letGo(config.id);
+    });
   }
 
   /** The agent's servers, less those that another replica has yet to let go. */
@@ -154,17 +162,19 @@ export class Holdings {
     return servers.filter(({ id }) => claimed.has(id) || !this.peerClaims.contests(id, agentId));
   }
 
-  /** A new claim is published before it counts, so of two replicas that make one, the later sees the earlier. */
-  async #claim(config: AgentConfig): Promise<AgentConfig> {
+  /**
+   * A new claim is published before it counts, so of two replicas that make one, the later sees the earlier.
+   * Undefined when it couldn't be.
+   */
+  async #claim(config: AgentConfig): Promise<AgentConfig | undefined> {
     const running = this.#claims.get(config.id) ?? new Set();
     const note = (servers: AgentConfig["servers"]) =>
       this.#claims.set(config.id, new Set(servers.map(({ id }) => id)));
     let servers = this.#ours(config, running);
     if (!this.store.isPrivate && servers.some(({ id }) => !running.has(id))) {
       note(servers);
-      servers = (await this.survey())
-        ? this.#ours({ ...config, servers }, running)
-        : servers.filter(({ id }) => running.has(id));
+      if (!(await this.survey())) return void this.#claims.set(config.id, running);
+      servers = this.#ours({ ...config, servers }, running);
     }
     note(servers);
     for (const { id: serverId } of config.servers.filter((server) => !servers.includes(server)))

@@ -6,7 +6,7 @@ import { decide } from "../../lifecycle/decide.js";
 import { decline } from "../../lifecycle/decline.js";
 import { channelId, defineTool, serverId } from "./tool.js";
 
-export const channelList = defineTool({
+const channelList = defineTool({
   name: "channel_list",
   description:
     "List your channels: what you decided for each, what its server last confirmed, and what you missed.",

@@ -85,10 +85,14 @@ export class TuneOutCalls {
   async cancel(channel: Channel, ending: NonNullable<Terms["ending"]>): Promise<Finding> {
     const records = this.#recordsOf(channel);
     if (!records) return serverLeft;
+    let noteTooLate = false;
     const refusal = await channel.deciding(async () => {
       if (!isTunedOut(channel)) return notTunedOut(channel, true);
-      if (this.tuneOuts.isEnding(channel)) return undefined;
       const terms = records.termsOf(channel);
+      const underWay = this.tuneOuts.isEnding(channel);
+      noteTooLate =
+        (underWay || !!terms.ending) && (ending.note ?? terms.ending?.note) !== terms.ending?.note;
+      if (underWay) return undefined;
       return this.#record(channel, (batch) =>
         records.terms.set(batch, channel.id, { ...terms, ending: terms.ending ?? ending }),
       );
@@ -100,7 +104,9 @@ export class TuneOutCalls {
     );
     const { place } = channel;
     if (!(await within(this.context.clock, STORE_WAIT_MS, ended))) return { kind: "tune-out-ending", place };
-    return { kind: "tune-out-ended", place, desired: channel.desired };
+    return noteTooLate
+      ? notTunedOut(channel, true)
+      : { kind: "tune-out-ended", place, desired: channel.desired };
   }
 
   async summarise(channel: Channel, summary: string, wake: boolean): Promise<Finding> {

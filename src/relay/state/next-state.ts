@@ -2,7 +2,7 @@ import jsonPatch, { type Operation } from "fast-json-patch";
 import { isObject, nestsTooDeep, type JsonObject } from "../../contract/json.js";
 import { LIMITS } from "../../contract/limits.js";
 
-export const LARGEST_STATE_CHARS = 8 * 1024 * 1024;
+const LARGEST_STATE_CHARS = 8 * 1024 * 1024;
 const OPERATIONS = new Set<unknown>(["add", "remove", "replace", "move", "copy", "test"]);
 const TOO_LARGE = { problem: `it has more than ${LARGEST_STATE_CHARS} characters of JSON` };
 

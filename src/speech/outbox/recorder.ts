@@ -1,12 +1,12 @@
 import { within } from "../../contract/clock.js";
-import type { EndedState } from "../../contract/posts.js";
+import { RECORD_WAIT_MS, type EndedState } from "../../contract/posts.js";
 import { outcomeOf, type Finding } from "../../contract/wording.js";
 import { noticeText, type PutBack } from "../../contract/wording/post.js";
 import type { ExpectedEcho, Inbox } from "../../inbox/inbox.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import type { Batch } from "../../queue/batch.js";
 import { report } from "../endings.js";
-import { RECORD_WAIT_MS, type Ledger } from "../ledger.js";
+import type { Ledger } from "../ledger.js";
 import type { Post } from "../post.js";
 import { hasFailed, type Ended, type Ending } from "../records.js";
 

@@ -2,14 +2,13 @@ import { randomUUID } from "node:crypto";
 import { within } from "../../contract/clock.js";
 import type { JsonObject } from "../../contract/json.js";
 import { KeyedLock } from "../../contract/keyed-lock.js";
-import { SPEECH_LIMITS, type TurnPhase } from "../../contract/posts.js";
+import { RECORD_WAIT_MS, SPEECH_LIMITS, type TurnPhase } from "../../contract/posts.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import type { Job } from "../../queue/jobs.js";
 import { hindrance } from "../../reach/hindrance.js";
 import { stopFor } from "../outbox/clearance.js";
 import { isRoute, type Destinations } from "../destinations.js";
 import { chunkRecord, Preview, type Chunk } from "./preview.js";
-import { RECORD_WAIT_MS } from "../ledger.js";
 import { turnRecord, type TurnRecord, type TurnUsage } from "./turn-frames.js";
 import { Turn, type TurnPorts } from "./turn.js";
 
