@@ -1,14 +1,15 @@
 import { createHash } from "node:crypto";
-import { Queue, Worker } from "bullmq";
 import { repeat, type Clock } from "../contract/clock.js";
 import { messageOf } from "../contract/json.js";
 import type { Trace } from "../contract/traces.js";
-import { jobQueueName, JOBS_PREFIX } from "./keys.js";
+import { JobQueue } from "./job-queue.js";
+import { jobQueueName } from "./keys.js";
 import type { Connect } from "./redis/redis-address.js";
 
 const SWEEP_EVERY_MS = 250;
 const LOST_AFTER_MS = 500;
 const RETRY_FAILED_MS = 1000;
+const REOPEN_AFTER_MS = 1000;
 
 /** Rereads the recorded state for `key` and does what is due. It may overlap an earlier run of itself. */
 export type JobHandler = (key: string) => void | Promise<void>;
@@ -31,12 +32,14 @@ interface Kind {
 /** One agent's wake-ups, on its own BullMQ queue, with a sweep for any that the queue loses. */
 export class BullJobs implements Jobs {
   readonly #kinds = new Map<string, Kind>();
-  #queue?: Queue<{ key: string }>;
-  #close = () => {};
+  #queue?: JobQueue;
+  #reopenAtMs = 0;
+  #stopSweeping = () => {};
 
   constructor(
     private readonly agentId: string,
     private readonly connect: Connect,
+    private readonly storeIsUp: () => boolean,
     private readonly clock: Clock,
     private readonly trace: Trace,
   ) {}
@@ -48,45 +51,28 @@ export class BullJobs implements Jobs {
 
   /** Nothing runs before this. */
   start(): void {
-    const name = jobQueueName(this.agentId);
-    const adding = this.connect();
-    // A worker blocks on its connection and must outwait an outage.
-    const working = this.connect({
-      maxRetriesPerRequest: null,
-      enableOfflineQueue: true,
-      socketTimeout: undefined,
-    });
-    const queue = new Queue<{ key: string }>(name, {
-      connection: adding,
-      prefix: JOBS_PREFIX,
-      defaultJobOptions: { removeOnComplete: true, removeOnFail: true },
-      streams: { events: { maxLen: 100 } },
-    });
-    const worker = new Worker<{ key: string }>(name, (job) => this.#run(job.name, job.data.key), {
-      connection: working,
-      prefix: JOBS_PREFIX,
-      concurrency: 256,
-      runRetryDelay: 1000,
-    });
-    queue.on("error", this.#queueFailed);
-    worker.on("error", this.#queueFailed);
-    const stopSweeping = repeat(this.clock, SWEEP_EVERY_MS, () => this.#sweep());
-    this.#queue = queue;
-    this.#close = () => {
-      stopSweeping();
-      // Neither close can be waited for: both hang while Redis is away.
-      worker.close(true).catch(this.#queueFailed);
-      queue.close().catch(this.#queueFailed);
-      adding.disconnect();
-      working.disconnect();
-    };
-    for (const [kind, { dueAtMs }] of this.#kinds)
-      for (const [key, atMs] of dueAtMs) this.#add(kind, key, atMs);
+    this.#stopSweeping = repeat(this.clock, SWEEP_EVERY_MS, () => this.#sweep());
+    this.#openQueue();
   }
 
   stop(): void {
     this.#kinds.clear();
-    this.#close();
+    this.#stopSweeping();
+    this.#queue?.close();
+  }
+
+  #openQueue(): void {
+    this.#queue = new JobQueue(jobQueueName(this.agentId), {
+      connect: this.connect,
+      run: (kind, key) => this.#run(kind, key),
+      failed: (error) => {
+        this.trace({ type: "job:queue-error", error: messageOf(error) });
+        this.#queue = undefined;
+        this.#reopenAtMs = this.clock.monotonicMs() + REOPEN_AFTER_MS;
+      },
+    });
+    for (const [kind, { dueAtMs }] of this.#kinds)
+      for (const [key, atMs] of dueAtMs) this.#add(kind, key, atMs);
   }
 
   #wake(kind: string, key: string, atMs: number): void {
@@ -100,11 +86,12 @@ export class BullJobs implements Jobs {
     // The same deadline gets the same id, so restarts don't pile up delayed jobs.
     const jobId = `${kind}-${atMs}-${createHash("sha1").update(key).digest("hex")}`;
     const delay = Math.max(0, atMs - this.clock.nowMs());
-    this.#queue?.add(kind, { key }, { jobId, delay }).catch(this.#queueFailed);
+    this.#queue?.add(kind, key, { jobId, delay });
   }
 
   #sweep(): void {
-    const lostBeforeMs = this.clock.nowMs() - LOST_AFTER_MS;
+    if (!this.#queue && this.clock.monotonicMs() >= this.#reopenAtMs && this.storeIsUp()) this.#openQueue();
+    const lostBeforeMs = this.clock.nowMs() - (this.#queue ? LOST_AFTER_MS : 0);
     for (const [kind, { dueAtMs }] of this.#kinds) {
       for (const [key, atMs] of dueAtMs) if (atMs < lostBeforeMs) void this.#run(kind, key);
     }
@@ -121,7 +108,4 @@ export class BullJobs implements Jobs {
       this.#wake(name, key, this.clock.nowMs() + RETRY_FAILED_MS);
     }
   }
-
-  readonly #queueFailed = (error: unknown) =>
-    this.trace({ type: "job:queue-error", error: messageOf(error) });
 }

@@ -142,10 +142,8 @@ export class Store {
       return undefined;
     }
     trace({ type: "lease:acquired", fence: lease.fence });
-    return {
-      store: new AgentStore(runner, lease, this.clock, trace, () => this.shared),
-      jobs: new BullJobs(agentId, connect, this.clock, trace),
-    };
+    const store = new AgentStore(runner, lease, this.clock, trace, () => this.shared);
+    return { store, jobs: new BullJobs(agentId, connect, () => store.mayAct, this.clock, trace) };
   }
 
   /** The token of each owner, made on first use. Replicas agree on it. */

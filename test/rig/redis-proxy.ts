@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { deferred } from "./until.js";
 
-/** Picks a request by its bytes, such as a channel id that only one write holds. */
-type Match = string | RegExp;
+/** Picks a request by its bytes, such as a channel id that only one write holds, or by the one before it too. */
+type Match = string | RegExp | ((request: string, previous: string) => boolean);
 type Trap = { match: Match; spring(request: Buffer, client: Socket, redis: Socket): void };
 
 /** A TCP proxy in front of Redis, which can lose what passes through it. */
@@ -76,10 +76,11 @@ export class RedisProxy {
     return sprung.promise as Promise<T>;
   }
 
-  #takeTrap(request: Buffer) {
-    const index = this.#traps.findIndex(({ match }) =>
-      typeof match === "string" ? request.includes(match) : match.test(request.toString()),
-    );
+  #takeTrap(request: Buffer, previous: Buffer) {
+    const index = this.#traps.findIndex(({ match }) => {
+      if (typeof match === "function") return match(request.toString(), previous.toString());
+      return typeof match === "string" ? request.includes(match) : match.test(request.toString());
+    });
     return index < 0 ? undefined : this.#traps.splice(index, 1)[0];
   }
 
@@ -87,9 +88,11 @@ export class RedisProxy {
     if (this.#state === "cut") return void client.destroy();
     const redis = connect(this.socketPath);
     let trapped = false;
+    let previous: Buffer = Buffer.alloc(0);
     client.on("data", (request: Buffer) => {
       if (trapped) return;
-      const trap = this.#takeTrap(request);
+      const trap = this.#takeTrap(request, previous);
+      previous = request;
       if (!trap) return void redis.write(request);
       trapped = true;
       trap.spring(request, client, redis);
