@@ -10,6 +10,7 @@ import type { Config } from "./config/config.js";
 import { loadConfig } from "./config/load.js";
 import { endWaits } from "./http/exchange.js";
 import { bearerOf } from "./http/guard.js";
+import { Claims } from "./replicas/claims.js";
 import { Cluster } from "./replicas/cluster.js";
 import { Holdings } from "./replicas/holdings.js";
 import type { Telemetry } from "./telemetry.js";
@@ -47,7 +48,8 @@ export class Gateway {
     this.telemetry = telemetry;
     this.trace = telemetry.traceFor();
     this.bearers = bearersOf(tokens, config.metricsTokens);
-    this.holdings = new Holdings(config.agents, store, clock, telemetry, () => this.cluster.survey());
+    const claims = new Claims(() => this.cluster.survey());
+    this.holdings = new Holdings(config.agents, claims, store, clock, telemetry);
     this.cluster = new Cluster(url, store, this.holdings, clock);
   }
 

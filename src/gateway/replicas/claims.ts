@@ -1,24 +1,52 @@
-import type { ReplicaReport } from "./report.js";
+import type { AgentConfig } from "../config/config.js";
+import { PeerClaims } from "./peer-claims.js";
 
-// A replica leaves the list before it has stopped, and is missing from it for a moment after an outage.
-const DEPARTED_MS = 10_000;
+type Servers = AgentConfig["servers"];
 
-/**
- * The servers that other replicas run. A lease is per agent, so while replicas disagree on who owns a
- * server, as in the middle of a reload, only this keeps two from connecting it and writing its state.
- */
-export class PeerClaims {
-  readonly #byReplica = new Map<string, { owners: Map<string, string>; missingSinceMs?: number }>();
+/** Each agent's servers here, from before their state is read until its last write. */
+export class Claims {
+  readonly ofPeers = new PeerClaims();
+  readonly #byAgent = new Map<string, Set<string>>();
 
-  update(peers: (ReplicaReport & { replicaId: string })[], nowMs: number): void {
-    for (const [replicaId, claims] of this.#byReplica) {
-      if (nowMs - (claims.missingSinceMs ??= nowMs) > DEPARTED_MS) this.#byReplica.delete(replicaId);
-    }
-    for (const { replicaId, owners } of peers) this.#byReplica.set(replicaId, { owners: new Map(owners) });
+  /** `survey` publishes `owners` and updates `ofPeers`, in one step. It gives undefined when the store is away. */
+  constructor(private readonly survey: () => Promise<unknown>) {}
+
+  get owners(): [serverId: string, agentId: string][] {
+    return [...this.#byAgent].flatMap(([agentId, ids]) =>
+      [...ids].map((id): [string, string] => [id, agentId]),
+    );
   }
 
-  /** Whether another replica runs the server for a different agent. */
-  contests(serverId: string, agentId: string): boolean {
-    return [...this.#byReplica.values()].some(({ owners }) => (owners.get(serverId) ?? agentId) !== agentId);
+  /**
+   * Gives the agent's servers, less those that another replica has yet to let go. A new claim is published
+   * before it counts, so of two replicas that make one, the later sees the earlier. Undefined if it couldn't be.
+   */
+  async make({ id: agentId, servers: wanted }: AgentConfig): Promise<Servers | undefined> {
+    const running = this.#byAgent.get(agentId) ?? new Set();
+    let servers = this.#free(agentId, wanted, running);
+    if (servers.some(({ id }) => !running.has(id))) {
+      this.set(agentId, servers);
+      if (!(await this.survey())) return void this.#byAgent.set(agentId, running);
+      servers = this.#free(agentId, servers, running);
+    }
+    this.set(agentId, servers);
+    return servers;
+  }
+
+  mayGrow({ id: agentId, servers }: AgentConfig): boolean {
+    const running = this.#byAgent.get(agentId);
+    return running !== undefined && this.#free(agentId, servers, running).length > running.size;
+  }
+
+  set(agentId: string, servers: { id: string }[]): void {
+    this.#byAgent.set(agentId, new Set(servers.map(({ id }) => id)));
+  }
+
+  release(agentId: string): void {
+    this.#byAgent.delete(agentId);
+  }
+
+  #free(agentId: string, servers: Servers, running: Set<string>): Servers {
+    return servers.filter(({ id }) => running.has(id) || !this.ofPeers.contests(id, agentId));
   }
 }

@@ -102,7 +102,7 @@ export class Cluster {
   async #takeSurvey(): Promise<Survey | undefined> {
     const { store, holdings } = this;
     const agents = [...holdings.serving.values()].map(({ agent }) => reportOn(agent));
-    const ours: ReplicaReport = { url: this.url, agents, owners: holdings.owners };
+    const ours: ReplicaReport = { url: this.url, agents, owners: holdings.claims.owners };
     const report = this.#left ? undefined : JSON.stringify(ours);
     const agentIds = holdings.configs.map(({ id }) => id);
     const survey = await store.survey(report, agentIds);
@@ -114,7 +114,7 @@ export class Cluster {
       return peer && peer.url !== this.url ? [{ ...peer, replicaId }] : [];
     });
     this.#leases = survey.leases;
-    holdings.peerClaims.update(this.peers, this.clock.monotonicMs());
+    holdings.claims.ofPeers.update(this.peers, this.clock.monotonicMs());
     const holders = new Set(this.peers.map(({ replicaId }) => replicaId));
     if (this.peers.some(({ replicaId }) => !earlier.includes(replicaId))) {
       for (const holding of holdings.serving.values()) holding.unwanted = false;

@@ -7,7 +7,7 @@ import type { Store } from "../../queue/store.js";
 import { Agent } from "../agent.js";
 import type { AgentConfig } from "../config/config.js";
 import type { Telemetry } from "../telemetry.js";
-import { PeerClaims } from "./claims.js";
+import type { Claims } from "./claims.js";
 import { HANDOVER_DRAIN_MS, Holding } from "./holding.js";
 
 const RETRY_REFUSED_MS = 5000;
@@ -16,9 +16,6 @@ const RELEASE_MS = 1000;
 /** The agents that this process holds: taking them, letting them go, and reconfiguring them. */
 export class Holdings {
   readonly serving = new Map<string, Holding>();
-  readonly peerClaims = new PeerClaims();
-  /** Each agent's servers here, from before their state is read until its last write. */
-  readonly #claims = new Map<string, Set<string>>();
   readonly #refusals = new Map<string, { reason: string; retryAtMs: number }>();
   /** One change at a time per agent. */
   readonly #changes = new KeyedLock();
@@ -26,19 +23,11 @@ export class Holdings {
 
   constructor(
     public configs: AgentConfig[],
+    readonly claims: Claims,
     private readonly store: Store,
     private readonly clock: Clock,
     private readonly telemetry: Telemetry,
-    /** Publishes `owners` and updates `peerClaims`, in one step. Undefined when the store is away. */
-    private readonly survey: () => Promise<unknown>,
   ) {}
-
-  /** Each server that runs here, with its agent. */
-  get owners(): [serverId: string, agentId: string][] {
-    return [...this.#claims].flatMap(([agentId, ids]) =>
-      [...ids].map((id): [string, string] => [id, agentId]),
-    );
-  }
 
   /** Why the agent's state couldn't be restored, the last time we tried. */
   refusalOf(agentId: string): string | undefined {
@@ -68,7 +57,7 @@ export class Holdings {
       if (!agent) {
         await within(this.clock, RELEASE_MS, leased.store.release());
         leased.store.close();
-        this.#claims.delete(config.id);
+        this.claims.release(config.id);
       }
     }
   }
@@ -76,7 +65,7 @@ export class Holdings {
   async serve(agent: Agent): Promise<void> {
     const { agentId, store } = agent.context;
     await ownTurn();
-    if (this.#closed || store.deposed) return agent.stop().finally(() => this.#claims.delete(agentId));
+    if (this.#closed || store.deposed) return agent.stop().finally(() => this.claims.release(agentId));
     const holding = new Holding(agent);
     this.#refusals.delete(agentId);
     this.serving.set(agentId, holding);
@@ -119,9 +108,8 @@ export class Holdings {
   /** Starts the servers that had to wait for another replica to let them go. */
   takeFreedServers(): void {
     for (const config of this.configs) {
-      const claimed =
-        this.serving.has(config.id) && !this.isChanging(config.id) && this.#claims.get(config.id);
-      if (claimed && this.#ours(config, claimed).length > claimed.size) void this.#takeOn(config);
+      const settled = this.serving.has(config.id) && !this.isChanging(config.id);
+      if (settled && this.claims.mayGrow(config)) void this.#takeOn(config);
     }
   }
 
@@ -141,7 +129,7 @@ export class Holdings {
   #dropServers(config: AgentConfig): Promise<void> {
     return this.#change(config.id, async (agent) => {
       await agent.dropServers(config);
-      this.#claims.set(config.id, new Set(agent.servers.links.map(({ id }) => id)));
+      this.claims.set(config.id, agent.servers.links);
     });
   }
 
@@ -157,26 +145,9 @@ export class Holdings {
     });
   }
 
-  /** The agent's servers, less those that another replica has yet to let go. */
-  #ours({ id: agentId, servers }: AgentConfig, claimed: Set<string>): AgentConfig["servers"] {
-    return servers.filter(({ id }) => claimed.has(id) || !this.peerClaims.contests(id, agentId));
-  }
-
-  /**
-   * A new claim is published before it counts, so of two replicas that make one, the later sees the earlier.
-   * Undefined when it couldn't be.
-   */
   async #claim(config: AgentConfig): Promise<AgentConfig | undefined> {
-    const running = this.#claims.get(config.id) ?? new Set();
-    const note = (servers: AgentConfig["servers"]) =>
-      this.#claims.set(config.id, new Set(servers.map(({ id }) => id)));
-    let servers = this.#ours(config, running);
-    if (!this.store.isPrivate && servers.some(({ id }) => !running.has(id))) {
-      note(servers);
-      if (!(await this.survey())) return void this.#claims.set(config.id, running);
-      servers = this.#ours({ ...config, servers }, running);
-    }
-    note(servers);
+    const servers = await this.claims.make(config);
+    if (!servers) return undefined;
     for (const { id: serverId } of config.servers.filter((server) => !servers.includes(server)))
       this.telemetry.traceFor(config.id)({ type: "server:held-elsewhere", serverId });
     return { ...config, servers };
@@ -187,7 +158,7 @@ export class Holdings {
     const serving = holding !== undefined && this.serving.get(agentId) === holding;
     if (serving) this.serving.delete(agentId);
     return this.#changes.run(agentId, async () => {
-      if (serving) await stop().finally(() => this.#claims.delete(agentId));
+      if (serving) await stop().finally(() => this.claims.release(agentId));
     });
   }
 

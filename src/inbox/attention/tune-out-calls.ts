@@ -90,8 +90,8 @@ export class TuneOutCalls {
       if (!isTunedOut(channel)) return notTunedOut(channel, true);
       const terms = records.termsOf(channel);
       const underWay = this.tuneOuts.isEnding(channel);
-      noteTooLate =
-        (underWay || !!terms.ending) && (ending.note ?? terms.ending?.note) !== terms.ending?.note;
+      const newNote = ending.note !== undefined && ending.note !== terms.ending?.note;
+      noteTooLate = newNote && (underWay || terms.ending !== undefined);
       if (underWay) return undefined;
       return this.#record(channel, (batch) =>
         records.terms.set(batch, channel.id, { ...terms, ending: terms.ending ?? ending }),
