@@ -1,6 +1,7 @@
 import { cpus } from "node:os";
 import { Argument, program } from "commander";
 import which from "which";
+import { syncMs } from "./disk.js";
 import { interfaces } from "./interfaces.js";
 import { largeInputs } from "./large.js";
 import { limits } from "./limits.js";
@@ -18,5 +19,6 @@ if (!which.sync("wrk", { nothrow: true })) program.error("wrk is needed: apt-get
 // The peers are ended on exit.
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
 
-console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.version}`);
+const disk = `a synced write takes ${(await syncMs()).toFixed(2)} ms`;
+console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.version}; ${disk}`);
 for (const suite of program.processedArgs[0]) await SUITES[suite]();

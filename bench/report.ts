@@ -19,8 +19,10 @@ export const quantile = (values: number[], share: number) =>
 
 export const median = (values: number[]) => quantile(values, 0.5);
 
+export type Bound = "at least" | "at most";
+
 /** A row of a table of targets. */
-export function target(work: string, measured: number, bound: "at least" | "at most", limit: number): Cell[] {
+export function target(work: string, measured: number, bound: Bound, limit: number): Cell[] {
   const met = bound === "at least" ? measured >= limit : measured <= limit;
   return [work, measured.toFixed(2), `${bound} ${limit}`, met ? "met" : "MISSED"];
 }

@@ -1,14 +1,16 @@
 import { floodToSse } from "./inbound.js";
 import { drive, ECHO, type Measure, type Workload } from "./load.js";
 import { startPeers } from "./peers.js";
-import { median, printTable, target, TARGET_HEAD } from "./report.js";
+import { median, printTable, target, TARGET_HEAD, type Bound } from "./report.js";
 import { backend, mcpCall, startSubject } from "./subject.js";
 
 const CONNECTIONS = 64;
 const CHANNELS = 64;
-const ROUNDS = 5;
-const SECONDS = 4;
-const FLOOD = 60_000;
+// Many short rounds, since a shared machine's speed changes within seconds.
+const ROUNDS = 15;
+const WARMING_ROUNDS = 2;
+const SECONDS = 2;
+const FLOOD = 30_000;
 const FIGURES = ["perSecond", "p50Ms", "p99Ms", "cpuUsPerCall", "memoryMb"] as const;
 
 /** Us and the peers, taking turns, in front of the same backend. */
@@ -39,11 +41,10 @@ export async function versusPeers() {
       ...peers.map(({ name, workload }): (typeof entrants)[number] => [name, driving(workload)]),
     ];
     const rounds: Partial<Measure>[][] = [];
-    for (let round = 0; round <= ROUNDS; round++) {
+    for (let round = -WARMING_ROUNDS; round < ROUNDS; round++) {
       const measures = [];
       for (const [, run] of entrants) measures.push(await run());
-      // The first round warms everyone up.
-      if (round > 0) rounds.push(measures);
+      if (round >= 0) rounds.push(measures);
     }
     const medians = entrants.map((_, at) =>
       Object.fromEntries(FIGURES.map((name) => [name, median(rounds.map((round) => round[at][name]!))])),
@@ -53,19 +54,23 @@ export async function versusPeers() {
       ["", "Calls/s", "p50 ms", "p99 ms", "CPU µs per call", "Memory MB"],
       entrants.map(([name], at) => [name, ...FIGURES.map((figure) => medians[at][figure])]),
     );
-    const [tool, posting, inbound, ...theirs] = medians;
-    const [fastest] = theirs.toSorted((a, b) => b.perSecond - a.perSecond);
-    printTable("Against the fastest peer", TARGET_HEAD, [
-      target(
-        "A server's tool through /mcp: times its calls/s",
-        tool.perSecond / fastest.perSecond,
-        "at least",
-        3,
-      ),
-      target("A server's tool through /mcp: share of its p99", tool.p99Ms / fastest.p99Ms, "at most", 0.5),
-      target("channel_publish: times its calls/s", posting.perSecond / fastest.perSecond, "at least", 3),
-      target("Inbound: times its calls/s", inbound.perSecond / fastest.perSecond, "at least", 4),
-    ]);
+    const rates = medians.map(({ perSecond }) => perSecond);
+    const fastest = rates.lastIndexOf(Math.max(...rates.slice(-peers.length)));
+    const against = (work: string, ours: number, figure: keyof Measure, bound: Bound, limit: number) => {
+      const ratios = rounds.map((round) => round[ours][figure]! / round[fastest][figure]!);
+      const range = `${Math.min(...ratios).toFixed(2)} to ${Math.max(...ratios).toFixed(2)}`;
+      return [...target(work, median(ratios), bound, limit), range];
+    };
+    printTable(
+      `Against ${entrants[fastest][0]}: medians of each round's ratio`,
+      [...TARGET_HEAD, "Range"],
+      [
+        against("A server's tool through /mcp: times its calls/s", 0, "perSecond", "at least", 3),
+        against("A server's tool through /mcp: share of its p99", 0, "p99Ms", "at most", 0.5),
+        against("channel_publish: times its calls/s", 1, "perSecond", "at least", 3),
+        against("Inbound: times its calls/s", 2, "perSecond", "at least", 4),
+      ],
+    );
   } finally {
     await Promise.all([subject.rig.close(), ...peers.map((peer) => peer.stop())]);
   }
