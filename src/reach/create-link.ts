@@ -87,7 +87,7 @@ class ServerLink implements ManagedLink {
     if (phase.state !== "unstarted" && !this.status.disconnected) {
       const moved =
         !isDeepStrictEqual(settings.endpoint, before.endpoint) || settings.strict !== before.strict;
-      const revived = phase.state === "stopped" && settings.reconnect && !before.reconnect;
+      const revived = phase.state === "stopped" && settings.reconnect;
       if (moved || revived) this.restart();
       else if (phase.state === "waiting" && !settings.reconnect)
         this.leave({ state: "stopped", byOperator: false });

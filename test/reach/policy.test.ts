@@ -139,6 +139,22 @@ describe("the grant (§5.4)", () => {
     expect(events).toEqual([]);
   });
 
+  test("a server that refused to stay is asked again once its settings change", async () => {
+    const { server, wire, link, reach, up } = await dialed({ grant: ["tools"] });
+    await wire.greet();
+    await wire.answer("featureSets/update", { accepted: false, fallback: "close" });
+    await reach("gone");
+    link.reconfigure({ ...link.settings });
+    expect(link.status.reach).toBe("gone");
+
+    link.reconfigure({ ...link.settings, grant: ["tools", "pushEvents"] });
+    expect(link.status.reach).toBe("connecting");
+    const second = await server.wire(1);
+    await second.greet();
+    await second.accept();
+    expect([...(await up()).grant]).toEqual(["tools", "pushEvents"]);
+  });
+
   test("an unanswered policy ends with MCPL off, until a late receipt", async () => {
     const { wire, up, events } = await dialed({ policyTimeoutMs: 100 });
     await wire.greet();
