@@ -205,3 +205,22 @@ test("lists show a post's end once, and only when a restart would no longer undo
   redis.proxy.mend();
   expect((await listing).body.posts).toMatchObject([{ requestId: "key" }]);
 });
+
+test("a queued post whose turn comes as the lease is lost still gets its answer", async () => {
+  const { gateway, server, redis } = await startRig({ redis: true });
+  const receipt = server.hold("channels/publish");
+  const first = gateway.call("channel_publish", { channelId: "ops", content: "first" });
+  await expect.poll(() => server.received("channels/publish")).toHaveLength(1);
+  const words = { channelId: "ops", content: "second", requestId: "key", whenDown: "queue" };
+  const second = gateway.call("channel_publish", words);
+  await expect.poll(async () => (await gateway.get("/v1/posts/key")).body.state).toBe("queued");
+
+  redis.proxy.freeze();
+  receipt.release();
+  await expect.poll(() => gateway.traces("post:posted")).toHaveLength(1);
+  await redis.client.hincrby("mcpl:agent:ada:lease", "fence", 1);
+  redis.proxy.mend();
+  expect(await first).toMatchObject({ code: "done" });
+  expect(await second).toMatchObject({ code: "queued", effect: "recorded" });
+  await expect.poll(() => server.postedTexts()).toEqual(["first", "second"]);
+});

@@ -151,7 +151,8 @@ export class World {
     const { gateway } = random.pick(listening());
     const start = now();
     const reply = await this.#send(gateway.url, agentId, route, body).catch((error) => {
-      if (error.name === "AbortError") this.history.report("broken", `${route} was never answered`);
+      if (error.name === "AbortError")
+        this.history.report("broken", `${route} ${JSON.stringify(body)} of ${agentId} was never answered`);
       const refused = error.code === "ECONNREFUSED";
       return {
         status: 0,

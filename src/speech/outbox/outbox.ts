@@ -176,9 +176,9 @@ export class Outbox implements Dispatch {
     const { route, deadlineMs } = first.record;
     this.#expiry.wake(ALL_POSTS, deadlineMs);
     if (untilMs !== undefined) this.#retry.wake(route.place.serverId, untilMs);
-    if (!stop) return;
+    if (!stop && !this.stopped) return;
     for (const post of lane.awaited()) {
-      if (post.patient) this.#tellQueued(post, passes(stop) ? stop : undefined);
+      if (!stop || post.patient) this.#tellQueued(post, stop && passes(stop) ? stop : undefined);
       else void this.#close(post, notPosted({ place: route.place, stop, waited: true }));
     }
   }
