@@ -48,7 +48,7 @@ export class Gateway {
     this.telemetry = telemetry;
     this.trace = telemetry.traceFor();
     this.bearers = bearersOf(tokens, config.metricsTokens);
-    const claims = new Claims(() => this.cluster.survey());
+    const claims = new Claims(store, () => this.cluster.survey());
     this.holdings = new Holdings(config.agents, claims, store, clock, telemetry);
     this.cluster = new Cluster(url, store, this.holdings, clock);
   }

@@ -11,6 +11,7 @@ export const KEY_PREFIX = "mcpl:";
 export const META_KEY = `${KEY_PREFIX}meta`;
 export const TOKENS_KEY = `${KEY_PREFIX}tokens`;
 export const REPLICAS_KEY = `${KEY_PREFIX}replicas`;
+export const OWNERS_KEY = `${KEY_PREFIX}owners`;
 export const JOBS_PREFIX = `${KEY_PREFIX}jobs`;
 
 export const agentKey = (agentId: string, state: string) =>

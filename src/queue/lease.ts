@@ -37,6 +37,12 @@ export class Lease {
     return lease;
   }
 
+  /** Takes a lease for nobody, which fences its last holder out. False if the store didn't answer. */
+  static async endUnlessLive(runner: ScriptRunner, agentId: string): Promise<boolean> {
+    const result = await runner.run("acquire", [leaseKey(agentId)], ["", "0", ""]);
+    return result.kind === "ran" && result.verdict[0] !== "swapped";
+  }
+
   private constructor(
     private readonly runner: ScriptRunner,
     private readonly clock: Clock,

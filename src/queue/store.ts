@@ -10,6 +10,7 @@ import { establishIdentity, swappedStoreMessage } from "./identity.js";
 import { BullJobs } from "./jobs.js";
 import { encodeField, leaseKey, REPLICAS_KEY, TOKENS_KEY } from "./keys.js";
 import { Lease } from "./lease.js";
+import { OWNERS, passServersTo } from "./owners.js";
 import { openRedis, type OpenRedis, type RedisPlace } from "./redis/open-redis.js";
 import { whenReady } from "./redis/redis-address.js";
 import { Replication } from "./redis/replication.js";
@@ -60,7 +61,7 @@ export class Store {
       }
       for (const problem of problems) trace({ type: "store:not-durable", problem });
       const storeId = await establishIdentity(opened.redis, options.dataDir);
-      await expectType(opened.redis, REPLICAS, "hash");
+      for (const spec of [REPLICAS, OWNERS]) await expectType(opened.redis, spec, "hash");
       const replication = new Replication(clock, strict);
       await replication.look(opened.redis);
       return new Store(options, opened, storeId, replication, clock, trace);
@@ -144,6 +145,11 @@ export class Store {
     trace({ type: "lease:acquired", fence: lease.fence });
     const store = new AgentStore(runner, lease, this.clock, trace, () => this.shared);
     return { store, jobs: new BullJobs(agentId, connect, () => store.mayAct, this.clock, trace) };
+  }
+
+  /** Call before reading the state of servers that are new to the agent here. False when the store is away. */
+  passServersTo(agentId: string, serverIds: string[]): Promise<boolean> {
+    return passServersTo(this.#runner, agentId, serverIds);
   }
 
   /** The token of each owner, made on first use. Replicas agree on it. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { startRig, until } from "../rig/index.js";
+import { startRig, tokenOf, until } from "../rig/index.js";
 
 const holdersSeenBy = async (gateway) =>
   (await gateway.admin.get("/admin/agents")).body.agents.map(({ holder }) =>
@@ -119,6 +119,24 @@ test("a server that moves to an agent on another replica waits until the first h
   await expect.poll(async () => (await bobs.as("bob").server("acme"))?.reach).toBe("up");
   expect(await bobs.as("bob").channel("ops")).toMatchObject({ desired: "open", source: "agent" });
   expect(server.sessions.filter(({ closed }) => !closed)).toHaveLength(1);
+});
+
+test("a holder that wakes to find its server given to an agent that it doesn't know lets go of it", async () => {
+  const { rig, gateway: old, server } = await startRig({ redis: true, gatewayConfig: { leaseMs: 1000 } });
+  await old.call("channel_open", { channelId: "ops" });
+  old.pause();
+  const [seconds] = await rig.store().time();
+  await until("its lease to end", async () => (await rig.store().time())[0] > Number(seconds) + 1);
+  rig.configure((config) => (config.agents = { bob: { token: tokenOf("bob"), servers: ["acme"] } }));
+  const renamed = rig.addGateway();
+  await renamed.start();
+
+  old.resume();
+  await until("it to stand back", () => old.traces("server:held-elsewhere").length > 0);
+  await expect.poll(() => server.sessions.map(({ closed }) => closed)).toEqual([true, false]);
+  await expect.poll(() => old.call("channel_close", { channelId: "ops" })).toMatchObject({ effect: "none" });
+  expect(await renamed.channel("ops")).toMatchObject({ desired: "open" });
+  expect((await old.health()).status).toBe("degraded");
 });
 
 test("a post that hangs through a handover is unconfirmed on both replicas", async () => {

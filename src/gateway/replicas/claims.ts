@@ -1,3 +1,4 @@
+import type { Store } from "../../queue/store.js";
 import type { AgentConfig } from "../config/config.js";
 import { PeerClaims } from "./peer-claims.js";
 
@@ -8,8 +9,11 @@ export class Claims {
   readonly ofPeers = new PeerClaims();
   readonly #byAgent = new Map<string, Set<string>>();
 
-  /** `survey` publishes `owners` and updates `ofPeers`, in one step. It gives undefined when the store is away. */
-  constructor(private readonly survey: () => Promise<unknown>) {}
+  constructor(
+    private readonly store: Store,
+    /** Publishes `owners` and updates `ofPeers`, in one step. It gives undefined when the store is away. */
+    private readonly survey: () => Promise<unknown>,
+  ) {}
 
   get owners(): [serverId: string, agentId: string][] {
     return [...this.#byAgent].flatMap(([agentId, ids]) =>
@@ -26,8 +30,11 @@ export class Claims {
     let servers = this.#free(agentId, wanted, running);
     if (servers.some(({ id }) => !running.has(id))) {
       this.set(agentId, servers);
-      if (!(await this.survey())) return void this.#byAgent.set(agentId, running);
+      const published = await this.survey();
       servers = this.#free(agentId, servers, running);
+      const ids = servers.map(({ id }) => id);
+      if (!published || !(await this.store.passServersTo(agentId, ids)))
+        return void this.#byAgent.set(agentId, running);
     }
     this.set(agentId, servers);
     return servers;

@@ -7,7 +7,16 @@ import { Refusal } from "../../contract/refusal.js";
 import { readInfo } from "../redis/durability.js";
 import { MODE_ENTRY, MODE_STATE, type ModeRecord } from "../host-mode.js";
 import { FORMAT_VERSION, rememberId, RESTORE_UNDER_WAY } from "../identity.js";
-import { agentKey, JOBS_PREFIX, KEY_PREFIX, leaseKey, META_KEY, REPLICAS_KEY, siblingKey } from "../keys.js";
+import {
+  agentKey,
+  JOBS_PREFIX,
+  KEY_PREFIX,
+  leaseKey,
+  META_KEY,
+  OWNERS_KEY,
+  REPLICAS_KEY,
+  siblingKey,
+} from "../keys.js";
 import { openRedis, type RedisPlace } from "../redis/open-redis.js";
 import { PrivateRedis } from "../redis/private-redis.js";
 import { connectorFor, whenReady } from "../redis/redis-address.js";
@@ -52,7 +61,7 @@ async function copyStore(backup: Redis, target: Redis, agentIds: string[], nowMs
   for (const key of await keysOf(target, `${KEY_PREFIX}*`)) if (key !== META_KEY) await target.unlink(key);
 
   const leases = await keysOf(backup, leaseKey("ANY").replace("ANY", "*"));
-  const passing = new Set([META_KEY, REPLICAS_KEY, ...leases]);
+  const passing = new Set([META_KEY, REPLICAS_KEY, OWNERS_KEY, ...leases]);
   for (const key of await keysOf(backup, `${KEY_PREFIX}*`)) {
     if (!passing.has(key) && !key.startsWith(JOBS_PREFIX)) await copyKey(backup, target, key);
   }
