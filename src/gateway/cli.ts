@@ -65,7 +65,8 @@ program
   .command("backup")
   .description("write the whole store to a file")
   .argument("<file>")
-  .action(async (file) => (await import("./commands/backup.js")).backup(file));
+  .addOption(configOption())
+  .action(async (file, options) => (await import("./commands/backup.js")).backup(file, options));
 
 program
   .command("restore")

@@ -23,18 +23,30 @@ export function swappedStoreMessage(dataDir: string, found = "was emptied or swa
   return `The store ${found}: it is not the one this gateway used before, so its decisions, posts and inbox are missing. Bring the earlier Redis back, or restore a backup. To accept this store as it is, delete ${storeIdFile(dataDir)} and start again.`;
 }
 
-/** Gives the store's id, after checking that it is the store we knew, in a format we read. */
+/** Gives the store's id, after `checkIdentity`. A new store is given one. */
 export async function establishIdentity(redis: Redis, dataDir: string): Promise<string> {
-  const remembered = readRememberedId(dataDir);
-  await expectType(redis, META, "hash");
-  if (!(await restoring(META, () => redis.exists(META_KEY)))) {
-    if (remembered) throw new Refusal(swappedStoreMessage(dataDir, "is empty"));
+  let id = await checkIdentity(redis, dataDir);
+  if (id === undefined) {
     // Replicas that start together agree on the first id.
     await redis
       .multi()
       .hsetnx(META_KEY, "id", randomUUID())
       .hsetnx(META_KEY, "format", FORMAT_VERSION)
       .exec();
+    id = await checkIdentity(redis, dataDir);
+  }
+  if (id === undefined) throw new Error("it didn't keep the new store's id");
+  if (!readRememberedId(dataDir)) rememberId(dataDir, id);
+  return id;
+}
+
+/** Refuses all but the store we knew, in a format we read. Gives its id, or undefined for a new one. Writes nothing. */
+export async function checkIdentity(redis: Redis, dataDir: string): Promise<string | undefined> {
+  const remembered = readRememberedId(dataDir);
+  await expectType(redis, META, "hash");
+  if (!(await restoring(META, () => redis.exists(META_KEY)))) {
+    if (remembered) throw new Refusal(swappedStoreMessage(dataDir, "is empty"));
+    return undefined;
   }
   const [id, format] = await restoring(META, () => redis.hmget(META_KEY, "id", "format"));
   if (Number(format) > FORMAT_VERSION) {
@@ -48,7 +60,6 @@ export async function establishIdentity(redis: Redis, dataDir: string): Promise<
   if (!id || !UUID.test(id)) throw new UnreadableState(META, "no readable id");
   if (remembered && remembered !== id)
     throw new Refusal(swappedStoreMessage(dataDir, "was swapped for another"));
-  if (!remembered) rememberId(dataDir, id);
   return id;
 }
 

@@ -34,6 +34,7 @@ export class BullJobs implements Jobs {
   readonly #kinds = new Map<string, Kind>();
   #queue?: JobQueue;
   #reopenAtMs = 0;
+  #lastError?: string;
   #stopSweeping = () => {};
 
   constructor(
@@ -66,7 +67,9 @@ export class BullJobs implements Jobs {
       connect: this.connect,
       run: (kind, key) => this.#run(kind, key),
       failed: (error) => {
-        this.trace({ type: "job:queue-error", error: messageOf(error) });
+        const reason = messageOf(error);
+        if (reason !== this.#lastError) this.trace({ type: "job:queue-error", error: reason });
+        this.#lastError = reason;
         this.#queue = undefined;
         this.#reopenAtMs = this.clock.monotonicMs() + REOPEN_AFTER_MS;
       },

@@ -71,13 +71,15 @@ test("a file that is no backup, and a store with nothing in it, are refused", as
   writeFileSync(join(rig.dir, "notes.txt"), "not a snapshot at all");
   expect(await run("restore", "notes.txt")).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("not restored"),
+    stderr: expect.stringMatching(
+      /^notes.txt was not restored: Redis can't load it as a backup: (?!.*WARNING)/,
+    ),
   });
   expect(await run("restore", "missing.rdb")).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("no file"),
   });
-  expect(await run("backup", "empty.rdb")).toMatchObject({
+  expect(await run("backup", "empty.rdb", "--config", "gateway.json")).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("no store"),
   });

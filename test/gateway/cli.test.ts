@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { CLI, OPERATOR_TOKEN, sharedRig, startRig, tokenOf } from "../rig/index.js";
+import { CLI, NO_ANSWER, OPERATOR_TOKEN, sharedRig, startRig, tokenOf } from "../rig/index.js";
 
 const { rig, gateway, server } = await sharedRig();
 
@@ -151,6 +151,38 @@ test("doctor finds a missing command, a missing folder and a Redis that can lose
   expect(stdout).toMatch(/"a" can't start: no-such-program was not found.*\n +Install it/);
   expect(stdout).toMatch(/"b" can't start: .*nowhere is not a folder/);
   expect(stdout).toMatch(/fail +Redis .*appendfsync always/);
+});
+
+test("doctor names a store that was emptied, with no gateway", async () => {
+  const on = await startRig({ redis: true });
+  await on.gateway.stop();
+  await on.redis.client.flushall();
+  expect((await run(["doctor"], { on })).stdout).toMatch(/fail +The store is empty.*restore a backup/);
+  expect(await on.redis.client.dbsize()).toBe(0);
+});
+
+test("doctor tells a moved server, a refused policy and a quiesced agent's drift from other faults", async () => {
+  const on = await startRig({ servers: { acme: {}, picky: {} } });
+  on.servers.picky.on("featureSets/update", () => ({ accepted: false, fallback: "close" }));
+  await on.gateway.admin.post("/admin/servers/picky/restart");
+  await expect.poll(async () => (await on.gateway.server("picky")).reach).toBe("gone");
+  on.servers.acme.on("channels/open", () => NO_ANSWER);
+  on.configure(({ mcpServers }) => (mcpServers.acme.requestTimeoutMs = 200));
+  await on.gateway.admin.post("/admin/reload");
+  await on.gateway.call("channel_open", { serverId: "acme", channelId: "ops" });
+  await on.gateway.admin.post("/admin/quiesce");
+  on.configure((config) => (config.agents = { bob: config.agents.ada }));
+
+  const { stdout } = await run(["doctor"], { on });
+  expect(stdout).toMatch(/fail +Server "acme" runs for agent "ada", but this config gives it to "bob"/);
+  expect(stdout).toMatch(/"picky" has left.*\n.*refused the policy.*\n.*widen its "grant"/);
+  expect(stdout).toMatch(/not yet as decided\.\n +Nothing is tried until its agent is resumed/);
+});
+
+test("token makes no store for an agent that isn't there", async () => {
+  const on = await startRig({ start: false, gatewayConfig: { agents: undefined } });
+  expect(await run(["token", "--agent", "nobody"], { on })).toMatchObject({ code: 1 });
+  expect(existsSync(on.gateway.dataDir)).toBe(false);
 });
 
 test("status exits 1 when the gateway has stopped", async () => {

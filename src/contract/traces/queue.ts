@@ -24,5 +24,5 @@ export const QUEUE_LEVELS: Levels<QueueTrace> = {
   "lease:released": "info",
   "lease:lost": "warn",
   "job:failed": "error",
-  "job:queue-error": "debug",
+  "job:queue-error": "warn",
 };

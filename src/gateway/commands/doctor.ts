@@ -3,12 +3,20 @@ import { join, sep } from "node:path";
 import which from "which";
 import { messageOf } from "../../contract/json.js";
 import { Refusal } from "../../contract/refusal.js";
+import { checkIdentity } from "../../queue/identity.js";
 import { durabilityProblems, readRedisFacts, unsupportedBecause } from "../../queue/redis/durability.js";
 import { connectorFor, whenReady } from "../../queue/redis/redis-address.js";
 import type { ServerSettings } from "../../reach/settings.js";
 import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
-import { type Finding, agentFindings, healthFinding, serverFindings, unansweredFinding } from "./findings.js";
+import {
+  type Finding,
+  agentFindings,
+  healthFinding,
+  ownerFindings,
+  serverFindings,
+  unansweredFinding,
+} from "./findings.js";
 import { gatewayUrl, operatorToken, readAgents, readHealth, readServers } from "./survey.js";
 import { type Target, findTarget } from "./target.js";
 import { printable } from "./terminal.js";
@@ -18,13 +26,13 @@ const REDIS_WAIT_MS = 3000;
 export async function doctor(options: { config?: string; url?: string }): Promise<void> {
   const target = findTarget(options.config);
   const config = loadConfig(target.configPath);
-  const { redisUrl } = target.environment;
+  const { redisUrl, dataDir } = target.environment;
 
   const findings: Finding[] = [
     { level: "ok", text: `${target.configPath} is valid.` },
     ...config.agents.flatMap((agent) => agent.servers).flatMap(commandFindings),
-    ...(redisUrl === undefined ? [privateRedisFinding()] : await redisFindings(redisUrl, config.durability)),
-    ...(await gatewayFindings(options.url, target)),
+    ...(redisUrl === undefined ? [privateRedisFinding()] : await redisFindings(redisUrl, dataDir, config)),
+    ...(await gatewayFindings(options.url, target, config)),
   ];
   for (const { level, text, details = [] } of findings) {
     console.log(level.padEnd(6) + [text, ...details].map(printable).join("\n      "));
@@ -61,18 +69,20 @@ function privateRedisFinding(): Finding {
   };
 }
 
-async function redisFindings(redisUrl: string, durability: Config["durability"]): Promise<Finding[]> {
+async function redisFindings(redisUrl: string, dataDir: string, { durability }: Config): Promise<Finding[]> {
   const redis = connectorFor(redisUrl)();
   try {
     await whenReady(redis, REDIS_WAIT_MS);
     const facts = await readRedisFacts(redis);
     const unsupported = unsupportedBecause(facts);
     if (unsupported) return [{ level: "fail", text: unsupported }];
+    await checkIdentity(redis, dataDir);
     const problems = durabilityProblems(facts);
     if (problems.length === 0)
       return [{ level: "ok", text: `Redis ${facts.version} keeps every write it acknowledges.` }];
     return problems.map((text) => ({ level: durability === "strict" ? "fail" : "warn", text }));
   } catch (error) {
+    if (error instanceof Refusal) return [{ level: "fail", text: error.message }];
     return [
       {
         level: "fail",
@@ -85,15 +95,24 @@ async function redisFindings(redisUrl: string, durability: Config["durability"])
   }
 }
 
-async function gatewayFindings(givenUrl: string | undefined, target: Target): Promise<Finding[]> {
+async function gatewayFindings(
+  givenUrl: string | undefined,
+  target: Target,
+  config: Config,
+): Promise<Finding[]> {
   const findings: Finding[] = [];
   try {
     const url = gatewayUrl(givenUrl, target.environment);
     findings.push(healthFinding(url, await readHealth(url)));
     const token = await operatorToken(target);
-    findings.push(...agentFindings(await readAgents(url, token)));
+    const agents = await readAgents(url, token);
+    findings.push(...agentFindings(agents));
     const { servers, unanswered } = await readServers(url, token);
-    findings.push(...servers.flatMap(serverFindings), ...unanswered.map(unansweredFinding));
+    for (const server of servers) {
+      const quiesced = agents.agents.find(({ id }) => id === server.agentId)?.quiesced;
+      findings.push(...serverFindings(server, quiesced), ...ownerFindings(server, config));
+    }
+    findings.push(...unanswered.map(unansweredFinding));
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     findings.push({

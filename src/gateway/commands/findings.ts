@@ -1,4 +1,5 @@
 import { counted } from "../../contract/wording/phrases.js";
+import type { Config } from "../config/config.js";
 import type { Health } from "../health.js";
 import type { AgentList, ServerRow } from "./survey.js";
 
@@ -49,7 +50,20 @@ export function unansweredFinding(serverId: string): Finding {
   };
 }
 
-export function serverFindings(server: ServerRow): Finding[] {
+export function ownerFindings({ id, agentId }: ServerRow, { agents }: Config): Finding[] {
+  const owner = agents.find(({ servers }) => servers.some((server) => server.id === id));
+  if (!owner || owner.id === agentId) return [];
+  const [server, running, configured] = [id, agentId, owner.id].map((name) => JSON.stringify(name));
+  return [
+    {
+      level: "fail",
+      text: `Server ${server} runs for agent ${running}, but this config gives it to ${configured}.`,
+      details: ["Give every replica this config, and reload: POST /admin/reload"],
+    },
+  ];
+}
+
+export function serverFindings(server: ServerRow, quiesced = false): Finding[] {
   const name = `Server ${JSON.stringify(server.id)}`;
   const route = `POST /admin/servers/${encodeURIComponent(server.id)}`;
   const evidence = [
@@ -81,11 +95,17 @@ export function serverFindings(server: ServerRow): Finding[] {
       ];
     case "gone":
       return [
-        found(
-          server.disconnected ? "warn" : "fail",
-          "is disconnected, and nothing will reconnect it.",
-          `To connect it: ${route}/connect`,
-        ),
+        server.disconnected
+          ? found(
+              "warn",
+              "is disconnected, and nothing will reconnect it.",
+              `To connect it: ${route}/connect`,
+            )
+          : found(
+              "fail",
+              "has left, and nothing will reconnect it.",
+              `If it refused the policy, widen its "grant" and reload. To connect it: ${route}/connect`,
+            ),
       ];
     case "up": {
       const findings: Finding[] = [
@@ -98,8 +118,11 @@ export function serverFindings(server: ServerRow): Finding[] {
             ),
       ];
       if (server.drift > 0) {
+        const trying = quiesced
+          ? "Nothing is tried until its agent is resumed."
+          : "The gateway keeps trying. If this lasts, /console shows which channels, and the log what each attempt met.";
         const fix = server.grant.includes("channels.lifecycle")
-          ? "The gateway keeps trying. If this lasts, /console shows which channels, and the log what each attempt met."
+          ? trying
           : 'Add "channels.lifecycle" to its "grant", so that they can be opened and closed.';
         findings.push(found("warn", `has ${counted(server.drift, "channel")} not yet as decided.`, fix));
       }

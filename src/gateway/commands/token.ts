@@ -9,6 +9,11 @@ import { formatTable } from "./terminal.js";
 export async function token(options: { config?: string; agent?: string; operator?: boolean }): Promise<void> {
   const { configPath, environment } = findTarget(options.config);
   const config = loadConfig(configPath);
+  const agentIds = config.agents.map(({ id }) => id);
+  if (options.agent !== undefined && !agentIds.includes(options.agent))
+    throw new Refusal(
+      `There is no agent ${JSON.stringify(options.agent)}. ${likelyFix(options.agent, agentIds)}`,
+    );
   const where = needsStore(config) && (await whereNoStore(environment));
   const { operator, agents } = await readTokens(config, environment);
   if (where) {
@@ -20,10 +25,7 @@ export async function token(options: { config?: string; agent?: string; operator
   if (options.operator) {
     console.log(operator[0]);
   } else if (options.agent !== undefined) {
-    const tokens = agents.get(options.agent);
-    const fix = likelyFix(options.agent, [...agents.keys()]);
-    if (!tokens) throw new Refusal(`There is no agent ${JSON.stringify(options.agent)}. ${fix}`);
-    console.log(tokens[0]);
+    console.log(agents.get(options.agent)?.[0]);
   } else {
     const agentRows = [...agents].flatMap(([id, tokens]) => tokens.map((value) => [`agent ${id}`, value]));
     console.log(formatTable([...operator.map((value) => ["operator", value]), ...agentRows]));

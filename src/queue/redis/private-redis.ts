@@ -21,6 +21,7 @@ const PROGRAMS = ["redis-server", "valkey-server"];
 const SOCKET = "r.sock";
 const LONGEST_SOCKET_PATH_BYTES = 103;
 const LOCK_IS_TAKEN = 75;
+const LOG_STAMP = /^\d+:\w .{24} . /;
 const RESTART_DELAY_MS = 500;
 
 // The server ends when our end of its stdin closes, which a SIGKILL does too.
@@ -70,17 +71,21 @@ export class PrivateRedis {
       let ready = false;
       for (const input of [child.stdout, child.stderr]) {
         createInterface({ input }).on("line", (line) => {
-          lastLines = [...lastLines.slice(-2), line];
+          // Its advice on tuning the kernel would hide why it ended.
+          if (!line.includes("# WARNING")) lastLines = [...lastLines.slice(-2), line.replace(LOG_STAMP, "")];
           ready ||= /ready to accept connections/i.test(line);
           if (ready) resolve();
         });
       }
       child.on("error", reject).on("exit", () => child.stdin.destroy());
       child.on("close", (code) => {
+        const what = this.snapshot
+          ? "Redis can't load it as a backup"
+          : `The private Redis in ${this.#dir} ended`;
         const reason =
           code === LOCK_IS_TAKEN
             ? `Another gateway is using ${this.#dir}. Stop it, give this one its own DATA_DIR, or give both one REDIS_URL.`
-            : `The private Redis in ${this.#dir} ended: ${lastLines.join(" | ")}`;
+            : `${what}: ${lastLines.join(" | ")}`;
         if (ready) this.#startAgain(reason);
         else reject(new Refusal(reason));
       });
