@@ -2,6 +2,7 @@ import { z } from "zod";
 import { isoTime, sleep } from "../../contract/clock.js";
 import { AUDIENCES, inboxPage, type Audience } from "../../contract/events.js";
 import { LIMITS } from "../../contract/limits.js";
+import { ownTurn } from "../../contract/own-turn.js";
 import { agentSettings, settingsPatch } from "../../contract/settings.js";
 import { ruleWarningText } from "../../contract/wording/inbox.js";
 import { NOTICES } from "../../contract/wording/notices.js";
@@ -133,6 +134,8 @@ const streamEvents = agentRoute({
         if (page.replaced) break;
         after = page.next;
         await stream.send(framesOf(page, clock.nowMs()));
+        // Pages from memory to a socket with room wait for no I/O, and would hold the event loop.
+        if (page.more) await ownTurn();
       } catch (error) {
         if (!(error instanceof StoreUnavailable)) throw error;
         await sleep(clock, STREAM_RETRY_MS);
