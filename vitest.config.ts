@@ -5,6 +5,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    globalSetup: "test/rig/build.ts",
     // The tests start hundreds of gateways, and this spares each a part of its start.
     env: { NODE_COMPILE_CACHE: resolve("node_modules/.cache/node") },
     testTimeout: 90_000,

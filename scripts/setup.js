@@ -84,7 +84,8 @@ export function setUp({ needsRedis = true, forTests = false } = {}) {
   if (needsRedis) installProgram(REDIS);
   if (forTests) installProgram(PROSODY);
   installDependencies();
-  if (!run("npm run --silent build")) stop("The build failed.");
+  // The tests make their own build.
+  if (!forTests && !run("npm run --silent build")) stop("The build failed.");
 }
 
 if (process.argv[1] === import.meta.filename) setUp({ forTests: process.argv.includes("--tests") });

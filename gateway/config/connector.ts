@@ -1,4 +1,3 @@
-import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import {
   CONNECTOR_NAMES,
@@ -9,9 +8,10 @@ import {
   type SettingValues,
 } from "../../connectors/settings.js";
 import type { Endpoint } from "../../reach/settings.js";
+import { packagePath } from "../../util/package.js";
 import type { Complain } from "./other-hosts.js";
 
-const CLI = fileURLToPath(new URL("../cli.js", import.meta.url));
+const CLI = packagePath("dist/gateway/cli.js");
 
 /** A connector waits out a platform's rate limit for up to two minutes before it answers. */
 export const CONNECTOR_TIMEOUTS = { requestTimeoutMs: 150_000, initializeTimeoutMs: 30_000 };

@@ -35,7 +35,7 @@ export function ownTool(name: string, audience: Audience): Tool | undefined {
   return tool?.audiences.includes(audience) ? tool : undefined;
 }
 
-const LISTED = TOOLS.map(({ name, description, input, annotations, classes }) => {
+function listingOf({ name, description, input, annotations, classes }: Tool) {
   const { $schema: _dialect, ...schema } = z.toJSONSchema(input, { io: "input" });
   return {
     name,
@@ -44,11 +44,15 @@ const LISTED = TOOLS.map(({ name, description, input, annotations, classes }) =>
     annotations,
     _meta: { "mcpl/class": classes },
   };
-});
+}
+
+/** Made on first use, since it would take a fifth of a gateway's start. */
+let listings: ReturnType<typeof listingOf>[] | undefined;
 
 /** Ours, then the servers' own. */
 export async function listTools({ relay, denies }: Agent, audience: Audience): Promise<object[]> {
-  const own = LISTED.filter(({ name }) => ownTool(name, audience));
+  listings ??= TOOLS.map(listingOf);
+  const own = listings.filter(({ name }) => ownTool(name, audience));
   const all = audience === "agent" ? [...own, ...(await relay.listTools())] : own;
   return all.filter(({ name }) => !denies(name));
 }

@@ -1,4 +1,4 @@
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -7,15 +7,18 @@ import { patched, PLANTS } from "./plants.js";
 
 const ROOT = join(import.meta.dirname, "../..");
 
-/** Runs the campaign on a scratch copy of the build with one fault planted, and prints what it found. */
+/** Runs the campaign on a scratch build with one fault planted, and prints what it found. */
 export function isCaught(name: string, { seed, replicas, faults, operations }: Settings) {
   const { patches, shows, only } = PLANTS.get(name)!;
   const copy = mkdtempSync(join(tmpdir(), "mcpl-plant-"));
   try {
-    for (const path of ["package.json", "dist", "test/rig", "test/chaos"]) {
+    for (const path of ["package.json", "test/rig", "test/chaos"]) {
       cpSync(join(ROOT, path), join(copy, path), { recursive: true });
     }
     symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
+    // The patches name modules, so this build isn't bundled.
+    const compile = ["-p", ROOT, "--noCheck", "--noEmit", "false", "--outDir", join(copy, "dist")];
+    execFileSync(join(ROOT, "node_modules/.bin/tsc"), compile, { stdio: "inherit" });
     for (const patch of patches) {
       const file = join(copy, "dist", patch[0]);
       writeFileSync(file, patched(readFileSync(file, "utf8"), patch));

@@ -1,7 +1,7 @@
 import type { Violation } from "./history.js";
 
 export interface Plant {
-  /** In `dist/`: text that is there exactly once, and what replaces it. */
+  /** In a module as `tsc` compiles it: text that is there exactly once, and what replaces it. */
   patches: [file: string, find: string, put: string][];
   /** What the checker must report. Any other failure doesn't count. */
   shows: Violation["kind"];
@@ -157,5 +157,5 @@ export const PLANTS = new Map<string, Plant>(
 export function patched(source: string, [file, find, put]: Plant["patches"][number]) {
   const pieces = source.split(find);
   if (pieces.length === 2) return pieces.join(put);
-  throw new Error(`The patch no longer applies: dist/${file} has this ${pieces.length - 1} times: ${find}`);
+  throw new Error(`The patch no longer applies: ${file} has this ${pieces.length - 1} times: ${find}`);
 }

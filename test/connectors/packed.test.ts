@@ -1,10 +1,19 @@
-// The Telegram tutorial, run from the files that `npm pack` ships and the dependencies that it declares.
+// What `npm pack` ships, and the Telegram tutorial run from that and the dependencies that it declares.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  globSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { basename, dirname, join, normalize, resolve } from "node:path";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { CONNECTOR_NAMES } from "../../connectors/settings.js";
 import { freePort } from "../rig/free-port.js";
 import { until } from "../rig/until.js";
@@ -12,12 +21,18 @@ import { forThisTest } from "./in-process.js";
 import { TOKEN } from "./telegram/bot-api.js";
 import { startStage } from "./telegram/stage.js";
 
-/** As npm would install it under `dir`, but with no registry. Gives the package's folder. */
-function install(dir: string): string {
-  const manifest = JSON.parse(readFileSync("package.json", "utf8"));
-  const [source, installed] = [join(dir, "source"), join(dir, "node_modules", manifest.name)];
+const manifest = JSON.parse(readFileSync("package.json", "utf8"));
+const dir = mkdtempSync(join(tmpdir(), "mcpl-packed-"));
+const installed = join(dir, "node_modules", manifest.name);
+afterAll(() => rmSync(dir, { recursive: true }));
+
+// As npm would install it under `dir`, but with no registry.
+beforeAll(() => {
+  const source = join(dir, "source");
   for (const folder of ["dist", "examples", "console"])
     cpSync(folder, join(source, folder), { recursive: true });
+  for (const ownData of ["gateway.json", "examples/chat/chat.jsonl"])
+    writeFileSync(join(source, ownData), "{}");
   // Without its scripts, since packing would rebuild.
   writeFileSync(join(source, "package.json"), JSON.stringify({ ...manifest, scripts: {} }));
   const tarball = execFileSync("npm", ["pack", "--silent"], { cwd: source, encoding: "utf8" }).trim();
@@ -28,13 +43,25 @@ function install(dir: string): string {
     mkdirSync(dirname(link), { recursive: true });
     symlinkSync(resolve("node_modules", name), link);
   }
-  return installed;
-}
+});
 
-test("the packed install loads every connector, and goes from init to an agent that answers on Telegram", async () => {
-  const dir = mkdtempSync(join(tmpdir(), "mcpl-packed-"));
-  onTestFinished(() => rmSync(dir, { recursive: true }));
-  const [installed, stage, port] = [install(dir), await forThisTest(startStage()), await freePort()];
+test("the package holds its entry points and the demo, and none of a checkout's own data", () => {
+  const packed = globSync("**", { cwd: installed });
+  const { types, default: client } = manifest.exports["./client"];
+  const needed = [
+    manifest.bin["mcpl-gateway"],
+    types,
+    client,
+    "dist/gateway/LICENSES.txt",
+    "examples/chat/public/index.html",
+    "console/index.html",
+  ];
+  expect(needed.filter((path) => !packed.includes(normalize(path)))).toEqual([]);
+  expect(packed.filter((path) => /(gateway\.json|\.jsonl)$/.test(path))).toEqual([]);
+});
+
+test("the packed install loads all its parts, and goes from init to an agent that answers on Telegram", async () => {
+  const [stage, port] = [await forThisTest(startStage()), await freePort()];
   const start = (args: string[], more: object = {}) => {
     const env = { PATH: process.env.PATH, HOME: dir, PORT: String(port), ...more };
     const child = spawn(process.execPath, args, { cwd: dir, env });
@@ -49,7 +76,9 @@ test("the packed install loads every connector, and goes from init to an agent t
   };
   const cli = join(installed, "dist/gateway/cli.js");
 
-  const imports = CONNECTOR_NAMES.map((name) => `import "${installed}/dist/connectors/${name}/index.js";`);
+  const parts = globSync(join(installed, "dist/gateway/parts/*.js"));
+  expect(parts.map((file) => basename(file, ".js"))).toEqual(expect.arrayContaining(CONNECTOR_NAMES));
+  const imports = parts.map((file) => `import "${file}";`);
   expect(await start(["--input-type=module", "-e", imports.join("")])).toEqual({ code: 0, output: "" });
 
   const platform = { TELEGRAM_TOKEN: TOKEN, TELEGRAM_API_URL: stage.settings.apiUrl };

@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join, normalize } from "node:path";
+import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 
 function folderWith(files: Record<string, string>) {
@@ -15,31 +15,6 @@ function folderWith(files: Record<string, string>) {
 }
 
 const node = (args, env = process.env) => spawnSync(process.execPath, args, { encoding: "utf8", env });
-
-test("the package holds its entry points and the demo, and none of a checkout's own data", () => {
-  const manifest = JSON.parse(readFileSync("package.json", "utf8"));
-  // A copy without scripts, since packing would rebuild dist/ under the other tests.
-  const cwd = folderWith({
-    "package.json": JSON.stringify({ ...manifest, scripts: {} }),
-    "gateway.json": "{}",
-    "examples/chat/chat.jsonl": "",
-  });
-  for (const folder of ["dist", "examples", "console"])
-    cpSync(folder, join(cwd, folder), { recursive: true });
-  const { stdout } = spawnSync("npm", ["pack", "--dry-run", "--json"], { cwd, encoding: "utf8" });
-  const packed = JSON.parse(stdout)[0].files.map(({ path }) => path);
-
-  const { types, default: client } = manifest.exports["./client"];
-  const needed = [
-    manifest.bin["mcpl-gateway"],
-    types,
-    client,
-    "examples/chat/public/index.html",
-    "console/index.html",
-  ];
-  expect(needed.filter((path) => !packed.includes(normalize(path)))).toEqual([]);
-  expect(packed.filter((path) => /(gateway\.json|\.jsonl)$/.test(path))).toEqual([]);
-});
 
 test("the import check names an import that points up, one that a folder must not know, and a circle", () => {
   const dir = folderWith({
@@ -71,8 +46,9 @@ test("set-up says that it is installing Redis, and gives the command when that f
   );
 });
 
-test("the image's build is given every folder that is compiled", () => {
+test("the image's build is given all that it reads", () => {
   const given = readFileSync(".dockerignore", "utf8").split("\n");
   const { include } = JSON.parse(readFileSync("tsconfig.json", "utf8"));
-  expect(include.filter((folder) => !given.includes(`!${folder}`))).toEqual([]);
+  const needed = [...include, "rolldown.config.ts", "scripts/licenses.js", "tsconfig.client.json"];
+  expect(needed.filter((path) => !given.includes(`!${path}`))).toEqual([]);
 });

@@ -13,7 +13,7 @@
  * - scripted-server.ts: replacing, failing, muting and holding any method; raw frames.
  * - redis.ts, redis-proxy.ts: a Redis that dies, goes back, refuses writes, or loses requests and replies.
  *
- * It runs `dist/`, so build first. A failed test prints the end of each gateway's log.
+ * It runs `dist/`, which vitest builds first. A failed test prints the end of each gateway's log.
  */
 import { forFile, forTest } from "./lifetime.js";
 import { Rig, type RigOptions } from "./rig.js";
