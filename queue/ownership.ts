@@ -50,7 +50,7 @@ interface Want {
 export class Ownership {
   /** Changes with every write to the record, so that a heartbeat reads it only then. */
   #version = "unread";
-  readonly #entries = new Map<string, string>();
+  readonly #entries = new Map<string, { value: string; holder?: string }>();
   readonly #leases = new Map<string, Lease>();
   /** Entries that name us with no lease behind them: it was given up, or the reply that granted it was lost. */
   readonly #unwanted = new Set<string>();
@@ -72,8 +72,7 @@ export class Ownership {
 
   /** The replica that the entry names, alive or not. */
   holderOf(field: string): string | undefined {
-    const holder = ENTRY.exec(this.#entries.get(field) ?? "")?.[1];
-    return holder === NOBODY ? undefined : holder;
+    return this.#entries.get(field)?.holder;
   }
 
   /** Gives a lease for each entry that the next heartbeat gets, or undefined if that heartbeat fails. */
@@ -95,7 +94,7 @@ export class Ownership {
       version: this.#version,
       free: [...this.#unwanted]
         .filter((field) => this.holderOf(field) === this.replicaId)
-        .map((field) => [field, this.#entries.get(field)]),
+        .map((field) => [field, this.#entries.get(field)?.value]),
       take: wants.flatMap(({ agentField, fields }) =>
         fields.filter((field) => !this.holds(field)).map((field) => [field, agentField]),
       ),
@@ -111,21 +110,26 @@ export class Ownership {
     return { request, failed, answered };
   }
 
-  /** `entries`: fields and values in turn. Gives the fields that may have changed. */
+  /** `entries`: fields and values in turn. Gives the fields that have changed, and those that we wanted rid of. */
   #learn(isWhole: boolean, entries: string[]): string[] {
-    const changed = isWhole ? [...this.#entries.keys()] : [];
-    if (isWhole) this.#entries.clear();
+    const changed = [...this.#unwanted];
     for (let at = 0; at < entries.length; at += 2) {
-      const field = entries[at] ?? "";
-      this.#entries.set(field, entries[at + 1] ?? "");
+      const [field, value] = [entries[at] ?? "", entries[at + 1] ?? ""];
+      if (this.#entries.get(field)?.value === value) continue;
+      const holder = ENTRY.exec(value)?.[1];
+      this.#entries.set(field, { value, holder: holder === NOBODY ? undefined : holder });
       changed.push(field);
     }
-    return changed;
+    if (!isWhole || this.#entries.size === entries.length / 2) return changed;
+    const kept = new Set(entries.filter((_, at) => at % 2 === 0));
+    const gone = [...this.#entries.keys()].filter((field) => !kept.has(field));
+    for (const field of gone) this.#entries.delete(field);
+    return changed.concat(gone);
   }
 
   #grant(field: string, fence: number, agentField: string): Lease | undefined {
     const token = `${this.replicaId} ${fence} ${agentField}`;
-    if (this.#entries.get(field) !== token || this.holds(field)) return undefined;
+    if (this.#entries.get(field)?.value !== token || this.holds(field)) return undefined;
     const lease = { field, token, fence, onLost: () => {} };
     this.#leases.set(field, lease);
     return lease;
@@ -135,6 +139,6 @@ export class Ownership {
     const lease = this.#leases.get(field);
     if (!lease && this.holderOf(field) === this.replicaId) this.#unwanted.add(field);
     else this.#unwanted.delete(field);
-    if (lease && lease.token !== this.#entries.get(field)) lease.onLost();
+    if (lease && lease.token !== this.#entries.get(field)?.value) lease.onLost();
   }
 }

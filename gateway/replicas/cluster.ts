@@ -16,6 +16,8 @@ const RESTORED_AT_ONCE = 100;
 const MOVED_AT_ONCE = 100;
 /** Time for a replica with room to take an agent first. */
 const COURTESY_MS = 1000;
+/** A replica with such a gap between two heartbeats may have missed that time. */
+const STALL_MS = 750;
 
 const SERVER_IDS = new WeakMap<AgentConfig[], string[]>();
 
@@ -41,6 +43,10 @@ export class Cluster {
   foreign = false;
   /** Replicas known to be of this deployment. None is forgotten, since a reload may leave two with no server in common. */
   readonly #kin = new Set<string>();
+  /** By peer, the most agents that it has served, and the deadline that its last heartbeat set. */
+  #seen = new Map<string, { mostServed: number; untilMs: number }>();
+  /** When a peer last joined, woke from a stall, or came to serve more agents than ever. */
+  #peerRalliedAtMs = -Infinity;
   /** Unrelated processes that were here before us and before any of our kin. */
   #earlierStrangers: Peer[] = [];
   /** Undefined until `join` has ended. The other replicas get no report from us before then. */
@@ -83,7 +89,9 @@ export class Cluster {
       await sleep(this.clock, BOOT_LOOK_EVERY_MS);
     }
     this.#joinedAtMs = this.clock.nowMs();
+    if (this.store.isPrivate) return;
     this.#ownReport = new OwnReport(this.url, this.#joinedAtMs, this.agents.serving);
+    this.agents.onCameOrWent = (agentId) => this.#ownReport?.askNext(agentId);
   }
 
   /**
@@ -138,7 +146,7 @@ export class Cluster {
   }
 
   #report(): string {
-    if (this.#left || !this.#ownReport || this.store.isPrivate) return "";
+    if (this.#left || !this.#ownReport) return "";
     return this.#ownReport.text(this.#serverIds());
   }
 
@@ -170,11 +178,21 @@ export class Cluster {
     // Two that start at once, or one that was cut off from the store, meet only after both have joined.
     if (this.#earlierStrangers.length > 0 && this.#joinedAtMs !== undefined) this.#giveWay();
 
-    const known = new Set(this.peers.map(({ replicaId }) => replicaId));
     this.peers = this.foreign ? [] : others.filter((other) => isKin(other) && other.url !== this.url);
-    if (this.peers.some(({ replicaId }) => !known.has(replicaId)))
-      for (const held of this.agents.serving.values()) held.beyondShare = false;
+    this.#noteRallies();
     this.forwarder.keepOnly(new Set(replicas.keys()));
+  }
+
+  #noteRallies(): void {
+    const earlier = this.#seen;
+    this.#seen = new Map();
+    for (const { replicaId, agents } of this.peers) {
+      const untilMs = this.store.heartbeat.replicas.get(replicaId)?.untilMs ?? 0;
+      const seen = earlier.get(replicaId);
+      if (!seen || agents.size > seen.mostServed || untilMs - seen.untilMs > STALL_MS)
+        this.#peerRalliedAtMs = this.clock.monotonicMs();
+      this.#seen.set(replicaId, { mostServed: Math.max(seen?.mostServed ?? 0, agents.size), untilMs });
+    }
   }
 
   #sharesServers({ servers }: Peer): boolean {
@@ -208,28 +226,44 @@ export class Cluster {
     const { agents } = this;
     const { serving, configs } = agents;
     const { version } = this.store.heartbeat.ownership;
-    const facts = [version, configs, serving.size, this.peers.map(({ replicaId }) => replicaId).join()];
+    const peerIds = this.peers.map(({ replicaId }) => replicaId).join();
+    const facts = [version, configs, serving.size, peerIds, this.#peerRalliedAtMs];
     if (facts.every((fact, index) => fact === this.#settledOn[index])) return;
-    const isPlaced = (config: AgentConfig) => agents.servesWhole(config) || this.holderOf(config.id);
-    this.#settledOn = configs.every(isPlaced) ? facts : [];
 
-    const elsewhere = configs.filter(({ id }) => !serving.has(id) && !agents.isChanging(id));
-    let count = configs.length - elsewhere.length;
-    for (const { id } of elsewhere) {
-      if (!agents.mayTry(id) || !this.#wants(id, count)) continue;
-      const beyondShare = count++ >= this.#share;
+    const vacant: string[] = [];
+    let count = 0;
+    let lacksServers = false;
+    for (const config of configs) {
+      const { id } = config;
+      const held = serving.get(id);
+      if (held || agents.isChanging(id)) count++;
+      if (held) lacksServers = agents.takeFreedServers(config, held) || lacksServers;
+      else if (!this.holderOf(id)) vacant.push(id);
+    }
+    this.#settledOn = vacant.length > 0 || lacksServers ? [] : facts;
+    for (const id of this.#vacantSinceMs.keys()) if (this.holderOf(id)) this.#vacantSinceMs.delete(id);
+
+    for (const id of vacant) {
+      const sinceMs = this.#vacantSinceMs.get(id);
+      if (agents.isChanging(id) || !agents.mayTry(id) || !this.#wants(id, count)) continue;
+      const isBeyondShare = count++ >= this.#share;
       void agents.take(id).then(() => {
         const held = serving.get(id);
-        if (held) held.beyondShare = beyondShare;
+        if (held && isBeyondShare) held.unwantedSinceMs = sinceMs;
       });
     }
-    agents.takeFreedServers();
-    if (serving.size <= this.#share) return;
-    const withinShare = [...serving].filter(([, held]) => !held.beyondShare);
-    const moving = configs.filter(
-      ({ id }) => !serving.has(id) && !this.holderOf(id) && !agents.refusalOf(id),
-    );
-    const room = Math.max(0, MOVED_AT_ONCE - moving.length);
-    for (const [agentId] of withinShare.slice(this.#share, this.#share + room)) void agents.letGo(agentId);
+    this.#giveUpSurplus(MOVED_AT_ONCE - vacant.filter((id) => !agents.refusalOf(id)).length);
+  }
+
+  /**
+   * An agent that no other replica wanted stays, since we would only take it again. If one has rallied since, it may
+   * just have been slow, and gets another chance.
+   */
+  #giveUpSurplus(most: number): void {
+    const surplus = this.agents.serving
+      .entries()
+      .filter(([, { unwantedSinceMs = -Infinity }]) => unwantedSinceMs <= this.#peerRalliedAtMs)
+      .drop(this.#share);
+    for (const [agentId] of surplus.take(Math.max(0, most)).toArray()) void this.agents.letGo(agentId);
   }
 }

@@ -21,8 +21,8 @@ const CONFIGS_BY_SERVER = new WeakMap<AgentConfig[], Map<string, AgentConfig>>()
 
 /** An agent that this process serves, and the calls it has in flight. */
 export class HeldAgent {
-  /** Taken on top of our share, because no other replica took it. If we gave it up, we would only take it again. */
-  beyondShare = false;
+  /** Set if it was taken on top of our share, because no other replica had taken it since this time. */
+  unwantedSinceMs?: number;
   #calls = 0;
   #drained?: () => void;
 
@@ -57,6 +57,8 @@ function renamedIn(earlier: AgentConfig[], configs: AgentConfig[], names: Names)
 /** The agents that this process holds: taking them, letting them go, and reconfiguring them. */
 export class HeldAgents {
   readonly serving = new Map<string, HeldAgent>();
+  /** Called when an agent has come into `serving`, or gone from it. */
+  onCameOrWent: (agentId: string) => void = () => {};
   readonly #refusals = new Map<string, { reason: string; retryAtMs: number }>();
   /** One change at a time per agent. */
   readonly #changes = new KeyedLock();
@@ -88,12 +90,6 @@ export class HeldAgents {
 
   isChanging(agentId: string): boolean {
     return this.#changes.pending(agentId) !== undefined;
-  }
-
-  /** Whether the agent runs here with all its servers. */
-  servesWhole({ id, servers }: AgentConfig): boolean {
-    const store = this.serving.get(id)?.agent.context.store;
-    return store !== undefined && servers.every((server) => store.holdsServer(server.id));
   }
 
   mayTry(agentId: string): boolean {
@@ -132,6 +128,7 @@ export class HeldAgents {
     const held = new HeldAgent(agent);
     this.#refusals.delete(agentId);
     this.serving.set(agentId, held);
+    this.onCameOrWent(agentId);
     store.once("deposed", () => void this.#end(agentId, held, () => agent.stop()));
     agent.start();
   }
@@ -179,15 +176,13 @@ export class HeldAgents {
     await Promise.all(successors.map(({ id }) => this.take(id)));
   }
 
-  /** Starts the servers that had to wait for another agent to let them go. */
-  takeFreedServers(): void {
-    for (const config of this.configs) {
-      const store = this.serving.get(config.id)?.agent.context.store;
-      const mayGrow = config.servers.some(
-        ({ id }) => store?.holdsServer(id) === false && store.mayTakeServer(id),
-      );
-      if (mayGrow && !this.isChanging(config.id)) void this.#takeOn(config);
-    }
+  /** Starts a served agent's servers that had to wait for another agent to let them go. False if none was waiting. */
+  takeFreedServers(config: AgentConfig, { agent }: HeldAgent): boolean {
+    const { store } = agent.context;
+    const lacking = config.servers.filter(({ id }) => !store.holdsServer(id));
+    if (lacking.some(({ id }) => store.mayTakeServer(id)) && !this.isChanging(config.id))
+      void this.#takeOn(config);
+    return lacking.length > 0;
   }
 
   /** With another replica to take the agents over, calls in flight get less time to end. */
@@ -232,7 +227,7 @@ export class HeldAgents {
   /** New calls stop reaching the agent at once, even while another change is under way. */
   #end(agentId: string, held: HeldAgent | undefined, stop: () => Promise<void>): Promise<void> {
     const serving = held !== undefined && this.serving.get(agentId) === held;
-    if (serving) this.serving.delete(agentId);
+    if (serving && this.serving.delete(agentId)) this.onCameOrWent(agentId);
     return this.#changes.run(agentId, async () => {
       if (serving) await stop();
     });

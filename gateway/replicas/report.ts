@@ -31,6 +31,9 @@ export function readReport(text: string): ReplicaReport | undefined {
 export class OwnReport {
   /** Each agent's report as JSON. The one that was asked longest ago comes first. */
   readonly #ofAgents = new Map<string, string>();
+  /** The agents that each report is true of. */
+  readonly #alike = new Map<string, Set<string>>();
+  readonly #due = new Set<string>();
   #last?: { text: string; servers: string[] };
 
   constructor(
@@ -39,31 +42,35 @@ export class OwnReport {
     private readonly serving: Map<string, { agent: Agent }>,
   ) {}
 
+  /** An agent that came or went doesn't wait for its turn. */
+  askNext(agentId: string): void {
+    this.#due.add(agentId);
+  }
+
   text(servers: string[]): string {
-    if (!this.#refresh() && this.#last?.servers === servers) return this.#last.text;
+    for (const id of this.#ofAgents.keys().take(AGENTS_ASKED_AT_ONCE)) this.#due.add(id);
+    for (const id of this.#due) this.#ask(id);
+    this.#due.clear();
+    if (this.#last?.servers === servers) return this.#last.text;
     const { url, sinceMs } = this;
-    const alike = Map.groupBy(this.#ofAgents.keys(), (id) => this.#ofAgents.get(id)!);
-    const agents = [...alike].map(([report, ids]) => [JSON.parse(report), ids]);
+    const agents = Array.from(this.#alike, ([report, ids]) => [JSON.parse(report), [...ids]]);
     this.#last = { text: JSON.stringify({ url, agents, servers, sinceMs }), servers };
     return this.#last.text;
   }
 
-  /** Gives whether anything has changed. */
-  #refresh(): boolean {
-    const reports = this.#ofAgents;
-    const due = new Set(reports.keys().take(AGENTS_ASKED_AT_ONCE));
-    // Those that came or went don't wait for their turn.
-    if (reports.size !== this.serving.size || this.serving.keys().some((id) => !reports.has(id)))
-      for (const id of new Set(reports.keys()).symmetricDifference(this.serving)) due.add(id);
-    let hasChanged = false;
-    for (const id of due) {
-      const agent = this.serving.get(id)?.agent;
-      const report = agent && JSON.stringify({ ...reportOn(agent), id: undefined });
-      hasChanged ||= report !== reports.get(id);
-      reports.delete(id);
-      if (report) reports.set(id, report);
-    }
-    return hasChanged;
+  #ask(id: string): void {
+    const agent = this.serving.get(id)?.agent;
+    const report = agent && JSON.stringify({ ...reportOn(agent), id: undefined });
+    const earlier = this.#ofAgents.get(id);
+    this.#ofAgents.delete(id);
+    if (report) this.#ofAgents.set(id, report);
+    if (report === earlier) return;
+    this.#last = undefined;
+    if (report) this.#alike.getOrInsert(report, new Set()).add(id);
+    if (!earlier) return;
+    const others = this.#alike.get(earlier);
+    others?.delete(id);
+    if (others?.size === 0) this.#alike.delete(earlier);
   }
 }
 

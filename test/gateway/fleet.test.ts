@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { until } from "../rig/until.js";
 import { startRig } from "../simulator/rig.js";
 
 // More than one heartbeat reports on, and more than one slice holds.
@@ -36,4 +37,23 @@ test("two replicas share a fleet, each tells truly of the other's agents, and on
   const lines = (await first.admin.get("/metrics")).body.split("\n");
   const held = lines.filter((line) => line.includes("mcpl_lease_held"));
   expect(held.slice(2)).toEqual(IDS.map((id) => `mcpl_lease_held{agent="${id}"} 1`));
+});
+
+const serverless = (ids) => Object.fromEntries(ids.map((id) => [id, { servers: [] }]));
+
+test("a joining replica that stalls for a moment still comes to serve its whole share", async () => {
+  const gatewayConfig = { leaseMs: 10_000 };
+  const rig = await startRig({
+    redis: true,
+    servers: {},
+    agents: serverless(IDS.slice(0, 6)),
+    gatewayConfig,
+  });
+  const [first, second] = [rig.gateway, rig.addGateway()];
+  await second.start({ waitFor: "listening" });
+  await until("the offer", () => first.traces("lease:released").length === 3);
+  second.pause();
+  await expect.poll(() => first.traces("lease:acquired")).toHaveLength(9);
+  second.resume();
+  await expect.poll(async () => (await holdersAt(second)).here?.length).toBe(3);
 });
