@@ -141,6 +141,7 @@ export function claimsOf({ metadata, origin, content }: Occurrence): Claims | un
 /** An agent's blobs. `media` last as long as their events; `results` belong to answers, and last by age. */
 export class LargeContent {
   static async restore(store: AgentStore): Promise<LargeContent> {
+    await store.expectPieces();
     const blobs = (state: string, name: string) =>
       Blobs.restore(store, { name, key: store.key(state), loses: "content that was linked to" });
     return new LargeContent(

@@ -27,6 +27,7 @@ export async function restoreServerInbox(server: ServerChannels, feed: Feed, old
   const { store } = server.context;
   const { id } = server.link;
   const own = <Spec extends { state: string }>(spec: Spec) => ({ ...spec, key: serverKey(id, spec.state) });
+  await store.expectPieces(id);
   const ownAuthors = new OwnAuthors(await store.table(own(OWN_AUTHORS)));
   const versions = await lenientArchive(server.context, own(VERSIONS));
   return {

@@ -11,9 +11,11 @@ import type { Heartbeat } from "./heartbeat.js";
 import { ID_ENTRY } from "./identity.js";
 import { Journal } from "./journal.js";
 import { agentKey, META_KEY, parseServerKey, serverKey } from "./keys.js";
+import { LongValues } from "./long-values.js";
 import type { Lookups } from "./lookups.js";
 import type { Names } from "./names.js";
 import { ownerField, type Lease } from "./ownership.js";
+import { PIECES_STATE } from "./pieces.js";
 import { expectType, restoreRecords, type RecordsSpec, type StateSpec } from "./restore.js";
 import type { ScriptRunner } from "./redis/script-runner.js";
 import { SeenSet } from "./seen-set.js";
@@ -56,6 +58,7 @@ export class AgentStore extends EventEmitter<StoreEvents> {
   /** The change whose transition is running now. For this folder alone. */
   running: Change | undefined;
   readonly #journal: Journal;
+  readonly #longValues: LongValues;
   readonly #redis: Redis;
   /** Each with the server whose state it is, if any. */
   readonly #prunable = new Map<{ prune(): Promise<void> }, HeldServer | undefined>();
@@ -84,10 +87,13 @@ export class AgentStore extends EventEmitter<StoreEvents> {
       recovered: () => this.tellIfRecovered(),
       deposed: (reason) => this.#depose(reason),
     });
+    const owners = { agentKeyPrefix: this.key(""), servers: this.#servers };
+    this.#longValues = new LongValues(this, lease.token, owners);
     lease.onLost = () => this.#depose("the lease was ended, or another process holds it");
     this.#stopPruning = this.keepUp(PRUNE_EVERY_MS, async () => {
       // A failed prune only leaves records for the next one.
       for (const state of this.#prunable.keys()) await state.prune().catch(() => {});
+      await this.#longValues.prune().catch(() => {});
     });
   }
 
@@ -188,7 +194,9 @@ export class AgentStore extends EventEmitter<StoreEvents> {
     }
     if (change.canWait && change.isEmpty) return Promise.resolve({ status: "stored", value });
     this.#changeCount++;
-    return this.#journal.write(change, value, change.dropReleasedServers());
+    const blocked = change.dropReleasedServers();
+    this.#longValues.cutUp(change);
+    return this.#journal.write(change, value, blocked);
   }
 
   /**
@@ -265,6 +273,12 @@ export class AgentStore extends EventEmitter<StoreEvents> {
     return expectType(this.#redis, this.#asStored(spec), type);
   }
 
+  /** Checks where the agent's long values lie, or those of one of its servers. */
+  async expectPieces(serverId?: string): Promise<void> {
+    const key = serverId === undefined ? this.key(PIECES_STATE) : serverKey(serverId, PIECES_STATE);
+    await this.expectType({ name: "pieces of long values", key, loses: "each record that is long" }, "hash");
+  }
+
   holdsServer(serverId: string): boolean {
     return this.#servers.get(serverId)?.state === "held";
   }
@@ -324,6 +338,7 @@ export class AgentStore extends EventEmitter<StoreEvents> {
     this.#closed = true;
     this.#journal.end();
     this.#stopPruning();
+    this.#longValues.stop();
     const { ownership } = this.process.heartbeat;
     ownership.giveUp(this.lease);
     for (const { lease } of this.#servers.values()) ownership.giveUp(lease);

@@ -6,6 +6,7 @@ import { decodeField, encodeField } from "./keys.js";
 import { LoadedRecords, type Lookups, type LookupStore } from "./lookups.js";
 import { NameFilter } from "./name-filter.js";
 import { Overlay } from "./overlay.js";
+import { readFields } from "./pieces.js";
 import { decodeRecord, expectType, restoreRecords, UnreadableState, type RecordsSpec } from "./restore.js";
 import { storeRecord } from "./table.js";
 
@@ -136,8 +137,7 @@ export class Archive<T, Shelf extends string> {
   }
 
   #read(fields: string[]): Promise<(string | null)[]> {
-    const args = [this.spec.key].concat(fields);
-    return this.store.read((redis) => redis.call("HMGET", args) as Promise<(string | null)[]>);
+    return this.store.read((redis) => readFields(redis, this.spec.key, fields));
   }
 
   #key(shelf: Shelf): string {

@@ -3,7 +3,8 @@ import { giveWay } from "../util/steps.js";
 import { AgeLists } from "./age-lists.js";
 import type { AgentStore } from "./agent-store.js";
 import type { Change } from "./change.js";
-import type { StateSpec } from "./restore.js";
+import { isReference, readFields } from "./pieces.js";
+import { LOST_PIECE, UnreadableState, type StateSpec } from "./restore.js";
 
 const PAGE = 1000;
 
@@ -21,7 +22,7 @@ export class Blobs {
   readonly #uses: AgeLists;
 
   static async restore(store: AgentStore, spec: StateSpec): Promise<Blobs> {
-    const blobs = new Blobs(store, spec.key);
+    const blobs = new Blobs(store, spec);
     await store.expectType(spec, "hash");
     await store.expectType({ ...spec, key: blobs.#usesKey }, "zset");
     return blobs;
@@ -29,9 +30,9 @@ export class Blobs {
 
   private constructor(
     private readonly store: AgentStore,
-    private readonly key: string,
+    private readonly spec: StateSpec,
   ) {
-    this.#usesKey = `${key}:uses`;
+    this.#usesKey = `${spec.key}:uses`;
     this.#uses = new AgeLists(store);
   }
 
@@ -41,7 +42,7 @@ export class Blobs {
     const data = base64.replaceAll("\0", "");
     const text = type + data;
     const id = `${sha256(type, data, "hex").slice(0, 40)}_${text.length}`;
-    change.command("hash", "HSET", this.key, id, text);
+    change.command("hash", "HSET", this.spec.key, id, text);
     this.touch(change, id);
     return id;
   }
@@ -50,10 +51,11 @@ export class Blobs {
     this.#uses.touch(change, this.#usesKey, id);
   }
 
-  /** Throws StoreUnavailable. */
+  /** Throws StoreUnavailable or UnreadableState. */
   async get(id: string): Promise<Blob | undefined> {
-    const text = await this.store.read((redis) => redis.hget(this.key, id));
+    const [text = null] = await this.store.read((redis) => readFields(redis, this.spec.key, [id]));
     if (text === null) return undefined;
+    if (isReference(text)) throw new UnreadableState(this.spec, `${LOST_PIECE} in entry "${id}"`);
     if (text.length > LONG) await giveWay(this.store.clock);
     const space = text.indexOf(" ");
     return { mimeType: decodeURI(text.slice(0, space)), base64: text.slice(space + 1) };
@@ -72,7 +74,7 @@ export class Blobs {
   /** Deletes those last used before `ms`. */
   prune(ms: number): Promise<void> {
     return this.#uses.prune(this.#usesKey, `(${ms}`, (change, id) =>
-      change.command("hash", "HDEL", this.key, id),
+      change.command("hash", "HDEL", this.spec.key, id),
     );
   }
 }

@@ -53,6 +53,10 @@ export class Change {
   /** Those whose state it writes. */
   servers?: Set<HeldServer>;
   readonly writes: PendingWrite[] = [];
+  /** The changes that go just ahead of it, with the pieces of its long values. */
+  pieces?: Change[];
+  /** A Redis that has taken a change's first piece takes the rest though it is full, or they would fill it for good. */
+  followsPiece = false;
   /** Roughly how much memory it holds, and how much work it is to commit. */
   weight = 0;
   /** Whether a failed commit is tried again. */
@@ -94,6 +98,16 @@ export class Change {
     return dropped;
   }
 
+  /** `piece` takes over that much of its weight. */
+  addPiece(piece: Change): void {
+    piece.servers = this.servers;
+    piece.followsPiece = this.followsPiece;
+    this.followsPiece = true;
+    this.weight -= piece.weight;
+    (this.pieces ??= []).push(piece);
+    this.buildOn(piece);
+  }
+
   buildOn(earlier: Change): void {
     if (earlier !== this) (this.#builtOn ??= new Set()).add(earlier);
   }
@@ -113,7 +127,7 @@ export class Change {
 
   end(committed: boolean): void {
     this.isOver = true;
-    this.#builtOn = undefined;
+    this.#builtOn = this.pieces = undefined;
     for (const write of this.writes) write.end(committed);
     if (committed && this.#effects) for (const effect of this.#effects) effect();
   }

@@ -1,16 +1,12 @@
 import { within, type Clock } from "../util/clock.js";
-import { utf8Of } from "../util/long-text.js";
-import { inTurns, type Steps } from "../util/steps.js";
 import type { Change, Command } from "./change.js";
 import type { Heartbeat } from "./heartbeat.js";
 import { COMMITS_KEY, OWNERS_KEY } from "./keys.js";
 import type { Lease } from "./ownership.js";
 import type { ScriptResult, ScriptRunner } from "./redis/script-runner.js";
 
-/** Redis serves nobody else during a commit, and a long one would outlast the socket's timeout. */
-export const FULL_COMMIT_WEIGHT = 4_000_000;
-/** Only a part with a single large change weighs this much. */
-const LARGE_PART_WEIGHT = 2 * FULL_COMMIT_WEIGHT;
+/** About 5 ms of Redis, which serves nobody else meanwhile. A post can wait for six commits, its own two among them. */
+export const FULL_COMMIT_WEIGHT = 500_000;
 /** While Redis syncs one commit, the next is on its way. */
 const MOST_IN_FLIGHT = 2;
 const LATER_MS = 100;
@@ -47,8 +43,6 @@ export class Committer {
   #inFlight = 0;
   #lastCommit?: Promise<void>;
   #scheduled = false;
-  /** A large commit is being encoded, and the next must not overtake it. */
-  #encoding = false;
 
   constructor(
     private readonly runner: ScriptRunner,
@@ -73,7 +67,7 @@ export class Committer {
   }
 
   #schedule(): void {
-    if (this.#scheduled || this.#encoding || this.#ready.size === 0 || this.#inFlight >= MOST_IN_FLIGHT)
+    if (this.#scheduled || this.#ready.size === 0 || this.#inFlight >= MOST_IN_FLIGHT)
       return;
     this.#scheduled = true;
     this.clock.soon(() => {
@@ -103,11 +97,7 @@ export class Committer {
   async #send(commit: number, parts: Part[], evenIfFull: boolean, previous?: Promise<void>): Promise<void> {
     const keys = [OWNERS_KEY, COMMITS_KEY];
     this.#inFlight++;
-    this.#encoding = parts.some(({ weight }) => weight > LARGE_PART_WEIGHT);
-    const encoded = this.#encoding
-      ? await inTurns(this.clock, encodeInSteps(parts, keys))
-      : parts.map((part) => encodePart(part, keys));
-    this.#encoding = false;
+    const encoded = parts.map((part) => encodePart(part, keys));
     const script = evenIfFull ? "commitEvenIfFull" : "commit";
     const result = await this.runner.run(script, keys, [`${commit}`, ...encoded]);
     await previous;
@@ -137,13 +127,6 @@ function resultOfPart(result: ScriptResult, index: number): PartResult {
     default:
       return { kind: "deposed", reason: "the lease was ended, or another process holds it" };
   }
-}
-
-/** ioredis copies a Buffer once, and a string three times. */
-function* encodeInSteps(parts: Part[], keys: string[]): Steps<Buffer[]> {
-  const encoded: Buffer[] = [];
-  for (const part of parts) encoded.push(yield* utf8Of(encodePart(part, keys)));
-  return encoded;
 }
 
 const VARIADIC = new Set(["HSET", "HDEL", "ZADD", "ZREM"]);

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { AgentStore } from "./agent-store.js";
 import type { Change } from "./change.js";
+import { readFields } from "./pieces.js";
 import { decodeRecord, type RecordsSpec } from "./restore.js";
 import { storeRecord } from "./table.js";
 
@@ -85,7 +86,7 @@ export class DayIndex<T> {
   async get(day: number, names: string[]): Promise<(T | undefined)[]> {
     const key = this.#key(day, "records");
     const spec = { ...this.spec, key, translate: this.store.names.withCurrentIds };
-    const texts = await this.store.read((redis) => redis.hmget(key, ...names));
+    const texts = await this.store.read((redis) => readFields(redis, key, names));
     return texts.map((text, index) =>
       text === null ? undefined : decodeRecord(spec, text, names[index] ?? ""),
     );

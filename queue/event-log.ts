@@ -1,21 +1,21 @@
 import { z } from "zod";
 import { KeyedLock } from "../util/keyed-lock.js";
-import { LONG } from "../util/long-text.js";
 import { giveWay } from "../util/steps.js";
 import type { AgentStore } from "./agent-store.js";
 import type { Change } from "./change.js";
-import { decodeRecord, restoring, UnreadableState, type StateSpec } from "./restore.js";
+import { isReference, referenceIn, whole } from "./pieces.js";
+import { decodeRecord, LOST_PIECE, restoring, UnreadableState, type StateSpec } from "./restore.js";
 
 const CHECKED_AT_RESTORE = { entries: 1000, bytes: 4 << 20 };
 
-const whole = z.int().min(0);
-export const positionSchema = z.object({ ms: whole, n: whole });
+const natural = z.int().min(0);
+export const positionSchema = z.object({ ms: natural, n: natural });
 export type Position = z.infer<typeof positionSchema>;
 
 /** A position with the log's running totals there, so that the distance between two is a subtraction. */
 export const milestoneSchema = positionSchema.extend({
-  count: whole,
-  bytes: whole,
+  count: natural,
+  bytes: natural,
   lastWake: positionSchema,
 });
 export type Milestone = z.infer<typeof milestoneSchema>;
@@ -24,6 +24,8 @@ export interface LogEntry {
   at: Milestone;
   json: string;
 }
+
+type Placed = Pick<LogEntry, "at">;
 
 export const START: Milestone = { ms: 0, n: 0, count: 0, bytes: 0, lastWake: { ms: 0, n: 0 } };
 
@@ -70,6 +72,13 @@ end
 return texts
 `;
 
+/** The scripts count a long entry only by its reference. This ends their list where the entries themselves fill it. */
+function fitting<T>(items: T[], bytes: number, textOf: (item: T) => string): T[] {
+  let room = bytes;
+  const over = items.map(textOf).findIndex((text) => (room -= referenceIn(text)?.chars ?? text.length) < 0);
+  return over === -1 ? items : items.slice(0, Math.max(1, over));
+}
+
 const storedEvent = z.object({ id: z.string(), type: z.string() });
 
 /** JSON texts in a Redis stream, under ids that the caller assigns. Reads throw StoreUnavailable or UnreadableState. */
@@ -93,7 +102,7 @@ export class EventLog {
       if (!end) throw new UnreadableState(spec, "an entry whose name this version doesn't read");
       const newest = member("last-entry") as RawEntry | null;
       const entries = await this.page(unreadFrom, end, CHECKED_AT_RESTORE.entries, CHECKED_AT_RESTORE.bytes);
-      const last = newest ? [this.#decode(newest)] : [];
+      const last = newest ? await this.#decodeRead([newest]) : [];
       for (const { at, json } of entries.concat(last))
         decodeRecord({ ...spec, schema: storedEvent }, json, positionText(at));
       return { ...(last[0]?.at ?? START), ...end };
@@ -119,17 +128,27 @@ export class EventLog {
     if (compare(after, through) >= 0) return [];
     const bounds = [positionText(after), positionText(through), limit, bytes];
     // All agents share one connection, so the pages of many readers at once would keep the others' commits waiting.
-    const raw = await (this.#pageReads ??= new KeyedLock()).run("", () =>
-      this.store.read((redis) => redis.eval(READ_PAGE, 1, this.spec.key, ...bounds)),
-    );
-    return this.#decodeRead(raw as RawEntry[]);
+    return (this.#pageReads ??= new KeyedLock()).run("", async () => {
+      for (;;) {
+        const raw = await this.store.read((redis) => redis.eval(READ_PAGE, 1, this.spec.key, ...bounds));
+        const page = fitting(raw as RawEntry[], bytes, ([, [, text = ""]]) => text);
+        const entries = await this.#decodeRead(page);
+        // An empty page would say that none follows those that were removed while we read them.
+        if (entries.length > 0 || page.length === 0) return entries;
+      }
+    });
   }
 
-  /** The texts at the first of these ids, until they pass `bytes`. Undefined stands for an entry that is gone. */
+  /** The texts at the first of these ids, as many as fit `bytes` and at least one. Undefined stands for an entry that is gone. */
   async textsAt(ids: string[], bytes: number): Promise<(string | undefined)[]> {
     if (ids.length === 0) return [];
     const texts = await this.store.read((redis) => redis.eval(READ_TEXTS, 1, this.spec.key, bytes, ...ids));
-    return (texts as string[]).map((json) => (json ? this.store.names.withCurrentIds(json) : undefined));
+    const found: (string | undefined)[] = [];
+    for (const text of fitting(texts as string[], bytes, (text) => text)) {
+      const json = isReference(text) ? await this.#whole(ids[found.length]!, text) : text;
+      found.push(json ? this.store.names.withCurrentIds(json) : undefined);
+    }
+    return found;
   }
 
   async at(position: Position): Promise<LogEntry | undefined> {
@@ -138,16 +157,23 @@ export class EventLog {
     return (await this.#decodeRead(raw))[0];
   }
 
-  async lastThrough(position: Position): Promise<LogEntry | undefined> {
+  /** Where the next entry is. This and the next two never read a long entry's pieces. */
+  async firstAfter(position: Position): Promise<Placed | undefined> {
+    const after = `(${positionText(position)}`;
+    const [raw] = await this.store.read((redis) => redis.xrange(this.spec.key, after, "+", "COUNT", 1));
+    return raw && { at: this.#milestoneOf(raw) };
+  }
+
+  async lastThrough(position: Position): Promise<Placed | undefined> {
     const raw = await this.store.read((redis) =>
       redis.eval(READ_LAST, 1, this.spec.key, positionText(position)),
     );
-    return raw ? (await this.#decodeRead([raw as RawEntry]))[0] : undefined;
+    return raw ? { at: this.#milestoneOf(raw as RawEntry) } : undefined;
   }
 
   /** The last entry whose number is at most `n`, if its time is between these two. Ids sort by time, so it bisects. */
-  async lastNumberedUpTo(n: number, lowMs: number, highMs: number): Promise<LogEntry | undefined> {
-    let best: LogEntry | undefined;
+  async lastNumberedUpTo(n: number, lowMs: number, highMs: number): Promise<Placed | undefined> {
+    let best: Placed | undefined;
     while (lowMs <= highMs && best?.at.n !== n) {
       const ms = Math.ceil((lowMs + highMs) / 2);
       const found = await this.lastThrough({ ms, n });
@@ -157,21 +183,36 @@ export class EventLog {
     return best;
   }
 
-  /** Reading a long entry has held the event loop, and the caller's use of it will too. */
+  /** Leaves out a long entry that is removed while it is read. */
   async #decodeRead(raw: RawEntry[]): Promise<LogEntry[]> {
-    const entries = raw.map((entry) => this.#decode(entry));
-    if (entries.some(({ json }) => json.length > LONG)) await giveWay(this.store.clock);
+    const entries: LogEntry[] = [];
+    for (const entry of raw) {
+      const [id, [, text = ""]] = entry;
+      const json = isReference(text) ? await this.#whole(id, text) : text;
+      if (json === null) continue;
+      if (!json.startsWith('{"id":') || !json.endsWith("}")) throw this.#unreadable(id);
+      entries.push({ at: this.#milestoneOf(entry), json: this.store.names.withCurrentIds(json) });
+    }
     return entries;
   }
 
-  #decode([id, [, json = "", , totals = ""]]: RawEntry): LogEntry {
+  async #whole(entry: string, reference: string): Promise<string | null> {
+    const place = { type: "stream", key: this.spec.key, entry } as const;
+    const json = await this.store.read((redis) => whole(redis, place, reference));
+    if (isReference(json)) throw this.#unreadable(entry, LOST_PIECE);
+    // Joining the pieces has held the event loop, and the caller's use of them will too.
+    await giveWay(this.store.clock);
+    return json;
+  }
+
+  #milestoneOf([id, [, , , totals = ""]]: RawEntry): Milestone {
     const [, count, bytes, wake = ""] = /^(\d+) (\d+) (\S+)$/.exec(totals) ?? [];
     const [position, lastWake] = [parsePosition(id), parsePosition(wake)];
-    if (!position || !lastWake || !json.startsWith('{"id":') || !json.endsWith("}"))
-      throw new UnreadableState(this.spec, `a shape that this version doesn't read in entry "${id}"`);
-    return {
-      at: { ms: position.ms, n: position.n, count: Number(count), bytes: Number(bytes), lastWake },
-      json: this.store.names.withCurrentIds(json),
-    };
+    if (!position || !lastWake) throw this.#unreadable(id);
+    return { ms: position.ms, n: position.n, count: Number(count), bytes: Number(bytes), lastWake };
+  }
+
+  #unreadable(id: string, found = "a shape that this version doesn't read"): UnreadableState {
+    return new UnreadableState(this.spec, `${found} in entry "${id}"`);
   }
 }

@@ -62,7 +62,7 @@ export class Journal implements PartSource {
   }
 
   get evenIfFull(): boolean {
-    return this.#state !== "writing";
+    return this.#state !== "writing" || this.#waiting[0]?.change.followsPiece === true;
   }
 
   /** `blocked`: it is to be refused, unless it is a `retry` change. */
@@ -74,6 +74,7 @@ export class Journal implements PartSource {
       this.backlog.add(change.weight);
       if (this.#state === "ended" || (refusable && !change.retried)) return this.#finish(entry, false);
       change.takeAlong();
+      if (change.pieces) for (const piece of change.pieces) this.#addPiece(piece);
       this.#waiting.push(entry);
       if (change.canWait) this.committer.later(this);
       else this.committer.soon(this);
@@ -107,6 +108,11 @@ export class Journal implements PartSource {
     // The failure of an earlier commit has settled those behind it.
     const end = (result: PartResult) => this.#inFlight[0] === sent && this.#answered(result);
     return { lease, after, changes, weight, end };
+  }
+
+  #addPiece(change: Change): void {
+    this.backlog.add(change.weight);
+    this.#waiting.push({ change, tell() {}, inDoubt: false });
   }
 
   #takeEntries(): Entry[] {

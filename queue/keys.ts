@@ -25,6 +25,9 @@ export const agentKey = (agentId: string, state: string) => ownedKey("agent", ag
 /** State kept by server follows the server to another agent. */
 export const serverKey = (serverId: string, state: string) => ownedKey("server", serverId, state);
 
+/** How all keys of the same agent or server start. */
+export const keyPrefixOf = (key: string) => `${key.split(":", 3).join(":")}:`;
+
 export const FORMAT_1_OWNERS_KEY = `${KEY_PREFIX}owners`;
 export const FORMAT_1_LEASE_STATE = "lease";
 

@@ -5,6 +5,7 @@ import { messageOf } from "../util/json.js";
 import { Refusal } from "../util/refusal.js";
 import type { KeyType } from "./change.js";
 import { decodeField } from "./keys.js";
+import { isReference, whole } from "./pieces.js";
 
 /** A stored state, in the words that a refusal needs. */
 export interface StateSpec {
@@ -20,6 +21,8 @@ export interface StateSpec {
 export interface RecordsSpec<T> extends StateSpec {
   schema: z.ZodType<T>;
 }
+
+export const LOST_PIECE = "a long value that has lost a piece";
 
 export class UnreadableState extends Refusal {
   /** `found` gives the kind of thing found, never its content. */
@@ -59,6 +62,7 @@ export async function expectType(redis: Redis, spec: StateSpec, type: KeyType): 
 export function decodeRecord<T>(spec: RecordsSpec<T>, text: string, field: string): T {
   const unreadable = (found: string) =>
     new UnreadableState(spec, `${found} in entry ${JSON.stringify(field.slice(0, 200))}`);
+  if (isReference(text)) throw unreadable(LOST_PIECE);
   let value: unknown;
   try {
     value = JSON.parse(spec.translate?.(text) ?? text);
@@ -84,7 +88,10 @@ export async function restoreRecords<T>(
     const [next, page] = await restoring(spec, () => redis.hscan(spec.key, cursor, "COUNT", 1000));
     for (let at = 0; at < page.length; at += 2) {
       const field = page[at] ?? "";
-      records.set(decodeId(spec, field), decodeRecord(spec, page[at + 1] ?? "", field));
+      const stored = page[at + 1] ?? "";
+      const place = { type: "hash", key: spec.key, entry: field } as const;
+      const text = isReference(stored) ? await restoring(spec, () => whole(redis, place, stored)) : stored;
+      if (text !== null) records.set(decodeId(spec, field), decodeRecord(spec, text, field));
     }
     cursor = next;
   } while (cursor !== "0" && records.size < enough);

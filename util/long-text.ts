@@ -1,29 +1,20 @@
 import { createHash, hash, type BinaryToTextEncoding } from "node:crypto";
-import type { Steps } from "./steps.js";
 
 /** Characters or bytes. Past this, each copy, scan or hash of a text takes milliseconds. */
 export const LONG = 1 << 20;
 
-/** No slice ends inside a surrogate pair, so each can be encoded by itself. */
+/** One of a text's slices of about `size`. None ends inside a surrogate pair, so each can be encoded by itself. */
+export function sliceOf(text: string, index: number, size: number): string {
+  const between = (at: number) => ((text.codePointAt(at - 1) ?? 0) > 0xffff ? at + 1 : at);
+  return text.slice(between(index * size), between((index + 1) * size));
+}
+
 export function* slicesOf(text: string): Generator<string> {
-  for (let at = 0; at < text.length;) {
-    const cutsPair = (text.codePointAt(at + LONG - 1) ?? 0) > 0xffff;
-    yield text.slice(at, (at += cutsPair ? LONG + 1 : LONG));
-  }
+  for (let index = 0; index * LONG < text.length; index++) yield sliceOf(text, index, LONG);
 }
 
 /** What to give a socket. It would copy a long string twice more than it does a Buffer. */
 export const forWriting = (text: string): string | Buffer => (text.length > LONG ? Buffer.from(text) : text);
-
-export function* utf8Of(text: string): Steps<Buffer> {
-  const bytes = Buffer.allocUnsafe(Buffer.byteLength(text));
-  let at = 0;
-  for (const slice of slicesOf(text)) {
-    at += bytes.write(slice, at);
-    if (text.length > LONG) yield;
-  }
-  return bytes;
-}
 
 /** The hash of `start + rest`. A long `rest` isn't copied, which would cost more than hashing it. */
 export function sha256(start: string, rest: string, encoding: BinaryToTextEncoding): string {

@@ -48,7 +48,7 @@ export async function blobsNeededFromMs(
   keepMs: number,
 ): Promise<number> {
   const { trimmed } = feed;
-  const [oldest] = await feed.log.page(trimmed, feed.end, 1, 0);
+  const oldest = await feed.log.firstAfter(trimmed);
   const agedMs = clock.agoMs(keepMs);
   // A blob is put a moment before its event is appended.
   return Math.max(trimmed.ms, Math.min(agedMs, oldest?.at.ms ?? agedMs)) - 60_000;

@@ -11,9 +11,10 @@ import type { OwnPost } from "./echoes.js";
 import type { Heard } from "./location.js";
 import type { Refused } from "./refusals.js";
 
-const MOST_PER_BATCH = 500;
+/** A batch is judged in one turn of the event loop, and stored in one step of Redis. */
+const MOST_PER_BATCH = 200;
 const FEWEST_TO_HALVE = 32;
-const MOST_BYTES_PER_BATCH = 8 << 20;
+const MOST_BYTES_PER_BATCH = 256 << 10;
 const RETRY_MS = 100;
 /** What an arrival takes in memory besides its text: its objects, its keys and the promises of its answer. */
 const OVERHEAD_BYTES = 2048;

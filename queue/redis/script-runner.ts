@@ -33,7 +33,7 @@ export class ScriptRunner {
     return this.replication.masterUptimeMs;
   }
 
-  async run(name: ScriptName, keys: string[], args: (string | Buffer)[]): Promise<ScriptResult> {
+  async run(name: ScriptName, keys: string[], args: string[]): Promise<ScriptResult> {
     if (this.redis.status !== "ready") return { kind: "refused", reason: "Redis is unreachable" };
     const { unfitBecause } = this.replication;
     if (unfitBecause) return { kind: "refused", reason: unfitBecause };

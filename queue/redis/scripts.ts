@@ -196,6 +196,6 @@ export type ScriptReply = [[word: string, ...details: unknown[]], Counts?];
 declare module "ioredis" {
   interface RedisCommander<Context> extends Record<
     ScriptName,
-    (keyCount: number, keysThenArgs: (string | Buffer)[]) => Result<ScriptReply, Context>
+    (keyCount: number, keysThenArgs: string[]) => Result<ScriptReply, Context>
   > {}
 }
