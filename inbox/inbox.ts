@@ -252,7 +252,7 @@ export class Inbox {
 
   /** Stores an answer that is too large to give. Gives its blob's id, unless the store can't take it. */
   async keep(mimeType: string, text: string): Promise<string | undefined> {
-    if (text.length > LONG) await giveWay(this.context.clock);
+    if (text.length > LONG) await giveWay(this.context.clock, text.length);
     return this.parts.large.keep({ mimeType, base64: Buffer.from(text).toString("base64") });
   }
 

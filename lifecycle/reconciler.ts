@@ -13,9 +13,9 @@ export function reconcile(server: ServerChannels | undefined): Promise<void> | u
 
 /** One sweep over the channels that are adrift. A wake-up that comes meanwhile adds to it. */
 class Pass {
-  readonly #due = new Set<Channel>();
-  /** A live iterator: taking a set's first member again and again is quadratic. */
-  readonly #next = this.#due.values();
+  /** Each list is the channels that were adrift at a wake-up, last first. */
+  #due: Channel[] = [];
+  #dueNext: Channel[] = [];
   readonly #inFlight = new Set<Channel>();
   #changed = 0;
   readonly #ended = Promise.withResolvers<void>();
@@ -26,21 +26,21 @@ class Pass {
   ) {}
 
   run(): Promise<void> {
-    for (const channel of this.server.adriftSinceMs.keys()) {
-      if (channel.state.is !== "substituted" && !this.#inFlight.has(channel)) this.#due.add(channel);
-    }
+    this.#dueNext = [...this.server.adriftSinceMs.keys()].filter((each) => !this.#inFlight.has(each)).reverse();
     this.#fillWindow();
     return this.#ended.promise;
   }
 
   #fillWindow(): void {
-    const { context, link, session } = this.server;
+    const { context, link, session, adriftSinceMs } = this.server;
     // Whatever lifts an obstacle wakes us again.
-    if (session !== this.session || obstacleTo(context, link, "channels.lifecycle")) this.#due.clear();
-    while (this.#due.size > 0 && this.#inFlight.size < this.session.window.width) {
-      const channel = this.#next.next().value;
+    if (session !== this.session || obstacleTo(context, link, "channels.lifecycle"))
+      [this.#due, this.#dueNext] = [[], []];
+    while (this.#inFlight.size < this.session.window.width) {
+      if (this.#due.length === 0) [this.#due, this.#dueNext] = [this.#dueNext, this.#due];
+      const channel = this.#due.pop();
       if (!channel) break;
-      this.#due.delete(channel);
+      if (!adriftSinceMs.has(channel) || this.#inFlight.has(channel) || channel.state.is === "substituted") continue;
       if (channel.requestInFlight) this.server.reconcileLater();
       else void this.#reconcile(channel);
     }

@@ -224,7 +224,7 @@ export class AgentStore extends EventEmitter<StoreEvents> {
 
   /** A table that isn't stored, for what follows from stored state, such as an index. */
   memoryTable<T>(restored: Iterable<[string, T]> = []): Table<T> {
-    return new Table(this, restored);
+    return new Table(this, new Map(restored));
   }
 
   /** Throws StoreUnavailable rather than wait for Redis, or read another store as ours. */

@@ -56,7 +56,7 @@ export class Blobs {
     const [text = null] = await this.store.read((redis) => readFields(redis, this.spec.key, [id]));
     if (text === null) return undefined;
     if (isReference(text)) throw new UnreadableState(this.spec, `${LOST_PIECE} in entry "${id}"`);
-    if (text.length > LONG) await giveWay(this.store.clock);
+    if (text.length > LONG) await giveWay(this.store.clock, text.length);
     const space = text.indexOf(" ");
     return { mimeType: decodeURI(text.slice(0, space)), base64: text.slice(space + 1) };
   }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { KeyedLock } from "../util/keyed-lock.js";
+import { LONG } from "../util/long-text.js";
 import { giveWay } from "../util/steps.js";
 import type { AgentStore } from "./agent-store.js";
 import type { Change } from "./change.js";
@@ -7,6 +8,8 @@ import { isReference, referenceIn, whole } from "./pieces.js";
 import { decodeRecord, LOST_PIECE, restoring, UnreadableState, type StateSpec } from "./restore.js";
 
 const CHECKED_AT_RESTORE = { entries: 1000, bytes: 4 << 20 };
+/** Redis serves nobody else while it reads. */
+const READ_AT_ONCE_BYTES = 512 << 10;
 
 const natural = z.int().min(0);
 export const positionSchema = z.object({ ms: natural, n: natural });
@@ -72,10 +75,13 @@ end
 return texts
 `;
 
+const textIn = ([, [, text = ""]]: RawEntry) => text;
+const sizeOf = (text: string) => referenceIn(text)?.chars ?? text.length;
+
 /** The scripts count a long entry only by its reference. This ends their list where the entries themselves fill it. */
 function fitting<T>(items: T[], bytes: number, textOf: (item: T) => string): T[] {
   let room = bytes;
-  const over = items.map(textOf).findIndex((text) => (room -= referenceIn(text)?.chars ?? text.length) < 0);
+  const over = items.map(textOf).findIndex((text) => (room -= sizeOf(text)) < 0);
   return over === -1 ? items : items.slice(0, Math.max(1, over));
 }
 
@@ -126,12 +132,10 @@ export class EventLog {
   /** At least one entry if there is any, however large. */
   async page(after: Position, through: Position, limit: number, bytes: number): Promise<LogEntry[]> {
     if (compare(after, through) >= 0) return [];
-    const bounds = [positionText(after), positionText(through), limit, bytes];
     // All agents share one connection, so the pages of many readers at once would keep the others' commits waiting.
     return (this.#pageReads ??= new KeyedLock()).run("", async () => {
       for (;;) {
-        const raw = await this.store.read((redis) => redis.eval(READ_PAGE, 1, this.spec.key, ...bounds));
-        const page = fitting(raw as RawEntry[], bytes, ([, [, text = ""]]) => text);
+        const page = await this.#rawPage(positionText(after), positionText(through), limit, bytes);
         const entries = await this.#decodeRead(page);
         // An empty page would say that none follows those that were removed while we read them.
         if (entries.length > 0 || page.length === 0) return entries;
@@ -183,11 +187,23 @@ export class EventLog {
     return best;
   }
 
+  async #rawPage(after: string, through: string, limit: number, bytes: number): Promise<RawEntry[]> {
+    const page: RawEntry[] = [];
+    for (let from = after, room = bytes; ; ) {
+      const bounds = [from, through, limit - page.length, Math.min(room, READ_AT_ONCE_BYTES)];
+      const part = (await this.store.read((redis) => redis.eval(READ_PAGE, 1, this.spec.key, ...bounds))) as RawEntry[];
+      page.push(...part);
+      from = part.at(-1)?.[0] ?? through;
+      if (from === through || page.length >= limit || room <= READ_AT_ONCE_BYTES) return fitting(page, bytes, textIn);
+      for (const entry of part) room -= sizeOf(textIn(entry));
+    }
+  }
+
   /** Leaves out a long entry that is removed while it is read. */
   async #decodeRead(raw: RawEntry[]): Promise<LogEntry[]> {
     const entries: LogEntry[] = [];
     for (const entry of raw) {
-      const [id, [, text = ""]] = entry;
+      const [id, text] = [entry[0], textIn(entry)];
       const json = isReference(text) ? await this.#whole(id, text) : text;
       if (json === null) continue;
       if (!json.startsWith('{"id":') || !json.endsWith("}")) throw this.#unreadable(id);
@@ -201,7 +217,7 @@ export class EventLog {
     const json = await this.store.read((redis) => whole(redis, place, reference));
     if (isReference(json)) throw this.#unreadable(entry, LOST_PIECE);
     // Joining the pieces has held the event loop, and the caller's use of them will too.
-    await giveWay(this.store.clock);
+    if (json && json.length > LONG) await giveWay(this.store.clock, json.length);
     return json;
   }
 

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import { repeat, type Clock } from "../util/clock.js";
 import { messageOf } from "../util/json.js";
+import { allInSlices } from "../util/own-turn.js";
 import type { Trace } from "../contract/traces.js";
 import type { JobQueuePorts, OpenJobQueue } from "./job-queue.js";
 
@@ -74,9 +75,9 @@ export class JobBoard {
       if (running) this.#start();
       for (const kind of kinds) {
         kind.isRunning = running;
-        if (running) this.#addAll(kind);
-        else this.#forget(kind);
+        if (!running) this.#forget(kind);
       }
+      if (running) this.#addAll(kinds);
     };
     return { define, start: () => setRunning(true), stop: () => setRunning(false) };
   }
@@ -103,7 +104,7 @@ export class JobBoard {
         this.#reopenAtMs = this.clock.monotonicMs() + REOPEN_AFTER_MS;
       },
     });
-    for (const kind of this.#due.values()) this.#addAll(kind);
+    this.#addAll([...this.#due.values()]);
   }
 
   #wake(kind: Kind, key: string, atMs: number): void {
@@ -112,8 +113,11 @@ export class JobBoard {
     if (kind.isRunning) this.#add(kind, key, atMs);
   }
 
-  #addAll(kind: Kind): void {
-    for (const [key, atMs] of kind.dueAtMs) this.#add(kind, key, atMs);
+  #addAll(kinds: Kind[]): void {
+    const wakeUps = kinds.flatMap((kind) => [...kind.dueAtMs].map(([key, atMs]) => ({ kind, key, atMs })));
+    void allInSlices(this.clock, wakeUps, ({ kind, key, atMs }) => {
+      if (kind.isRunning && kind.dueAtMs.get(key) === atMs) this.#add(kind, key, atMs);
+    });
   }
 
   #add(kind: Kind, key: string, atMs: number): void {
@@ -127,12 +131,14 @@ export class JobBoard {
     if (this.#due.get(kind.name) === kind) this.#due.delete(kind.name);
   }
 
-  #sweep(): void {
+  async #sweep(): Promise<void> {
     if (!this.#queue && this.clock.monotonicMs() >= this.#reopenAtMs && this.storeIsUp()) this.#open();
     const lostBeforeMs = this.clock.nowMs() - (this.#queue ? LOST_AFTER_MS : 0);
+    const lost: [Kind, string][] = [];
     for (const kind of this.#due.values()) {
-      for (const [key, atMs] of kind.dueAtMs) if (atMs < lostBeforeMs) this.#run(kind, key);
+      for (const [key, atMs] of kind.dueAtMs) if (atMs < lostBeforeMs) lost.push([kind, key]);
     }
+    await allInSlices(this.clock, lost, ([kind, key]) => this.#run(kind, key));
   }
 
   /** The queue doesn't wait for the handler, so one agent's slow jobs hold up nobody else's. */

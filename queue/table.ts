@@ -12,10 +12,11 @@ export function storeRecord(change: Change, key: string, id: string, value: unkn
 /** What lies under a table's overlay. It is a class because closures would cost each agent several kilobytes. */
 class CommittedRecords<T> extends BusyMap<string, T> {
   constructor(
+    restored: Map<string, T>,
     private readonly key: string | undefined,
     readonly server: HeldServer | undefined,
   ) {
-    super();
+    super(restored);
   }
 
   store(change: Change, id: string, value: T | undefined): void {
@@ -37,9 +38,8 @@ export class Table<T> {
   readonly #overlay: Overlay<T | undefined>;
 
   /** `key`: the hash that it is stored in. Without one it lives in memory alone, like a Cell. */
-  constructor(transitions: Transitions, restored: Iterable<[string, T]>, key?: string, server?: HeldServer) {
-    this.#committed = new CommittedRecords(key, server);
-    for (const [id, value] of restored) this.#committed.set(id, value);
+  constructor(transitions: Transitions, restored: Map<string, T>, key?: string, server?: HeldServer) {
+    this.#committed = new CommittedRecords(restored, key, server);
     this.#overlay = new Overlay<T | undefined>(transitions, this.#committed);
   }
 

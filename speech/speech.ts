@@ -117,7 +117,7 @@ export class Speech {
     const { context, destinations, inbox } = this.outbox;
     const json = JSON.stringify(content);
     const identity = { print: fingerprintOfJson(json), aim: hashOf(address) };
-    if (json.length > LONG) await giveWay(context.clock);
+    if (json.length > LONG) await giveWay(context.clock, json.length);
     const route = await destinations.resolve(address);
     const id = terms.requestId ?? context.random.uuid();
     const whole = linksToBlobs(content) ? await withBlobsInlined(content, inbox) : content;
@@ -164,7 +164,7 @@ export class Speech {
     });
     const { parts, hasPrivate } = split;
     const print = fingerprint(text);
-    if (text.length > LONG) await giveWay(context.clock);
+    if (text.length > LONG) await giveWay(context.clock, text.length);
     const replyTo = address.replyTo ?? turn?.replyTo;
     const several = parts.length > 1 ? parts.length : undefined;
     const submissions = await Promise.all(

@@ -8,8 +8,13 @@ const DELETIONS_PER_MAP = 128;
  * now and then, which lets its entries be collected young.
  */
 export class BusyMap<Key, Value> {
-  #map: Map<Key, Value> = NO_ENTRIES;
+  #map: Map<Key, Value>;
   #deletions = 0;
+
+  /** It takes `initial` over. */
+  constructor(initial?: Map<Key, Value>) {
+    this.#map = initial?.size ? initial : NO_ENTRIES;
+  }
 
   get size(): number {
     return this.#map.size;

@@ -4,16 +4,19 @@ const byteOf = (character: string) => character.charCodeAt(0);
 const [QUOTE, BACKSLASH, COMMA, LETTER_U] = [byteOf('"'), byteOf("\\"), byteOf(","), byteOf("u")];
 const [OPEN_BRACE, CLOSE_BRACE] = [byteOf("{"), byteOf("}")];
 const [OPEN_BRACKET, CLOSE_BRACKET] = [byteOf("["), byteOf("]")];
+const COLON = byteOf(":");
 const SPACES = new Set<number | undefined>(Buffer.from(" \t\r\n"));
+/** All that numbers, `true`, `false` and `null` are made of. */
+const LITERALS = new Set<number | undefined>(Buffer.from("0123456789+-.Eaeflnrstu"));
 /** A pair of escaped surrogates. */
 const LONGEST_CHARACTER_BYTES = 12;
 
+type Member = [key: string, value: unknown];
 type Read = [value: unknown, end: number];
 
 /**
  * Parses a large object or array by cutting it into small JSON texts for `parse`, one in each step. It throws on
- * what isn't JSON, and also on the little that can't be cut, such as a key longer than a piece. It recurses as
- * deep as the JSON nests.
+ * what isn't JSON. It recurses as deep as the JSON nests.
  */
 export function* parseInPieces(
   json: Buffer,
@@ -24,7 +27,7 @@ export function* parseInPieces(
     const parts: unknown[] = [];
     let end = start + 1;
     while (json[end] !== QUOTE) {
-      if (end >= json.length) throw uncuttable();
+      if (end >= json.length) throw notJson();
       const from = end;
       end = endOfCharacters(json, from, from + pieceBytes);
       parts.push(parse(`"${json.toString("utf8", from, end)}"`));
@@ -35,36 +38,64 @@ export function* parseInPieces(
     return [text, end + 1];
   }
 
+  /** The first place from `start` on that has none of these bytes. */
+  function* skip(bytes: typeof SPACES, start: number): Steps<number> {
+    let at = start;
+    while (bytes.has(json[at])) if (++at % pieceBytes === 0) yield;
+    return at;
+  }
+
+  function* readValue(start: number): Steps<Read> {
+    if (json[start] === QUOTE) return yield* readString(start);
+    if (json[start] === OPEN_BRACE || json[start] === OPEN_BRACKET) return yield* readContainer(start);
+    const end = yield* skip(LITERALS, start);
+    if (end === start) throw notJson();
+    return [(parse(`[${json.toString("latin1", start, end)}]`) as unknown[])[0], end];
+  }
+
+  /** For a member that fills a piece. Gives it, unless the container has none, and where the next comma or bracket is. */
+  function* readLongMember(from: number, isArray: boolean): Steps<[Member[], end: number]> {
+    let at = yield* skip(SPACES, from);
+    if (json[at] === CLOSE_BRACE || json[at] === CLOSE_BRACKET) return [[], at];
+    let key: unknown = "";
+    if (!isArray) {
+      if (json[at] !== QUOTE) throw notJson();
+      [key, at] = yield* readString(at);
+      at = yield* skip(SPACES, at);
+      if (json[at] !== COLON) throw notJson();
+      at = yield* skip(SPACES, at + 1);
+    }
+    const [value, after] = yield* readValue(at);
+    return [[[key as string, value]], yield* skip(SPACES, after)];
+  }
+
   function* readContainer(start: number): Steps<Read> {
     const isArray = json[start] === OPEN_BRACKET;
-    if (!isArray && json[start] !== OPEN_BRACE) throw uncuttable();
-    const parseMembers = (text: string) => parse(isArray ? `[${text}]` : `{${text}}`) as object;
+    if (!isArray && json[start] !== OPEN_BRACE) throw notJson();
+    const membersIn = (text: string) => Object.entries(parse(isArray ? `[${text}]` : `{${text}}`) as object);
     const whole: object = isArray ? [] : {};
     for (let from = start + 1; ;) {
       yield;
-      let { end, longValueAt } = findMembers(json, from, from + pieceBytes);
-      let members: [key: string, value: unknown][];
-      if (end === undefined) {
-        // One member fills the piece. Parsing it with a stand-in for its value gives its key.
-        const [key] = Object.keys(parseMembers(`${json.toString("utf8", from, longValueAt)} null`));
-        const [value, after] = yield* (json[longValueAt] === QUOTE ? readString : readContainer)(longValueAt);
-        [members, end] = [[[key!, value]], pastSpaces(json, after)];
-      } else members = Object.entries(parseMembers(json.toString("utf8", from, end)));
+      const cut = endOfMembers(json, from, from + pieceBytes);
+      const [members, end] =
+        cut === undefined
+          ? yield* readLongMember(from, isArray)
+          : [membersIn(json.toString("utf8", from, cut)), cut];
       for (const [key, value] of members) add(whole, key, value);
       const isLast = json[end] === (isArray ? CLOSE_BRACKET : CLOSE_BRACE);
       const hasStrayComma = members.length === 0 && !(isLast && from === start + 1);
-      if (hasStrayComma || !(isLast || json[end] === COMMA)) throw uncuttable();
+      if (hasStrayComma || !(isLast || json[end] === COMMA)) throw notJson();
       if (isLast) return [whole, end + 1];
       from = end + 1;
     }
   }
 
-  const [value, end] = yield* readContainer(pastSpaces(json, 0));
-  if (pastSpaces(json, end) < json.length) throw uncuttable();
+  const [value, end] = yield* readContainer(yield* skip(SPACES, 0));
+  if ((yield* skip(SPACES, end)) < json.length) throw notJson();
   return value;
 }
 
-const uncuttable = () => new SyntaxError("This can't be cut into pieces of JSON");
+const notJson = () => new SyntaxError("This isn't JSON");
 
 function add(whole: object, key: string, value: unknown): void {
   if (Array.isArray(whole)) whole.push(value);
@@ -72,26 +103,17 @@ function add(whole: object, key: string, value: unknown): void {
   else Object.defineProperty(whole, key, { value, writable: true, enumerable: true, configurable: true });
 }
 
-function pastSpaces(json: Buffer, from: number): number {
-  let at = from;
-  while (SPACES.has(json[at])) at++;
-  return at;
-}
-
-/** The comma or bracket after the last member that ends before `limit`; without one, where the first's value starts. */
-function findMembers(json: Buffer, from: number, limit: number) {
+/** The comma or bracket after the last member that ends before `limit`. */
+function endOfMembers(json: Buffer, from: number, limit: number): number | undefined {
   let end: number | undefined;
-  let longValueAt = from;
   for (let at = from, depth = 0; at < Math.min(limit, json.length); at++) {
     const byte = json[at];
-    const opens = byte === OPEN_BRACE || byte === OPEN_BRACKET;
-    if (depth === 0 && (opens || byte === QUOTE)) longValueAt = at;
     if (byte === QUOTE) at = endOfCharacters(json, at + 1, limit);
-    else if (opens) depth++;
+    else if (byte === OPEN_BRACE || byte === OPEN_BRACKET) depth++;
     else if (byte === COMMA && depth === 0) end = at;
-    else if ((byte === CLOSE_BRACE || byte === CLOSE_BRACKET) && --depth < 0) return { end: at, longValueAt };
+    else if ((byte === CLOSE_BRACE || byte === CLOSE_BRACKET) && --depth < 0) return at;
   }
-  return { end, longValueAt };
+  return end;
 }
 
 /** In a string: its closing quote, or else the first place from `limit` on that is between two characters. */

@@ -1,23 +1,25 @@
-import { nextTurn, type Clock } from "./clock.js";
+import { nextTurn, sleep, type Clock } from "./clock.js";
+import { LONG } from "./long-text.js";
 
 /** Long work, which yields wherever others may have a turn. */
 export type Steps<T> = Generator<void, T>;
 
-/**
- * Resolves once what others have sent meanwhile has been read. One `nextTurn` isn't enough for that: from a
- * socket's callback, it comes before the next read.
- */
-export async function giveWay(clock: Clock): Promise<void> {
-  await nextTurn(clock);
-  await nextTurn(clock);
-}
+/** Another agent's call takes several turns of the event loop, and should get through between two long steps. */
+const LONGEST_PAUSE_MS = 20;
+const LONG_STEP_MS = 10;
+
+/** Call between two steps that each work through a long text, of `chars` characters. */
+export const giveWay = (clock: Clock, chars: number): Promise<void> =>
+  sleep(clock, Math.min(LONGEST_PAUSE_MS, Math.ceil(chars / LONG)));
 
 /** Runs each step in a turn of its own, or the rest at once when `isUrgent` says so. */
 export async function inTurns<T>(clock: Clock, steps: Steps<T>, isUrgent = () => false): Promise<T> {
   await nextTurn(clock);
-  for (;;) {
-    if (!isUrgent()) await nextTurn(clock);
+  for (let tookMs = 0; ; ) {
+    if (!isUrgent()) await (tookMs > LONG_STEP_MS ? sleep(clock, LONGEST_PAUSE_MS) : nextTurn(clock));
+    const startedMs = clock.monotonicMs();
     const step = steps.next();
     if (step.done) return step.value;
+    tookMs = clock.monotonicMs() - startedMs;
   }
 }

@@ -122,7 +122,8 @@ export async function runRoute<Subject>(
   const sent = hasBody ? await readBody(request, response, route.exactIntegers) : undefined;
   onBody?.(sent);
   // Parsing a long body has held the event loop, and the route's work on it will too.
-  if (agent && Number(request.headers["content-length"]) > LONG) await giveWay(agent.context.clock);
+  const bytes = Number(request.headers["content-length"]);
+  if (agent && bytes > LONG) await giveWay(agent.context.clock, bytes);
   const body = route.body ? checked(route.body, sent, "body") : sent;
   const answer: unknown = await route.handle(
     subject,

@@ -20,6 +20,7 @@ import { agentRoute, limit, type Route } from "./route.js";
 const PAGE_BYTES = 8 << 20;
 // All that a reader who has stopped reading can keep in memory.
 const STREAM_PAGE_BYTES = 256 << 10;
+const SMALL_PAGE_CHARS = 32 << 10;
 const STREAM_RETRY_MS = 250;
 /** Types that no browser runs. SVG is an image that it does. */
 const INERT_TYPE = /^(text\/plain(; charset=utf-8)?|image\/(png|jpeg|gif|webp|avif)|(audio|video)\/[\w.-]+)$/;
@@ -112,6 +113,8 @@ const acknowledge = agentRoute({
   },
 });
 
+const charsIn = ({ events }: Page) => events.reduce((chars, { json }) => chars + json.length, 0);
+
 function framesOf({ events, gap, from }: Page, nowMs: number): string {
   const notice = gap
     ? eventFrame(JSON.stringify({ id: from, at: isoTime(nowMs), ...NOTICES.trimmed() }), from)
@@ -148,9 +151,9 @@ const streamEvents = agentRoute({
         // Its next attempt gets the 409.
         if (page.replaced) break;
         after = page.next;
+        // One commit wakes every reader, and pages from memory to a socket with room wait for no I/O.
+        if (page.more || charsIn(page) > SMALL_PAGE_CHARS) await ownTurn(clock);
         await stream.send(framesOf(page, clock.calendarMs()));
-        // Pages from memory to a socket with room wait for no I/O, and would hold the event loop.
-        if (page.more) await ownTurn(clock);
       } catch (error) {
         if (!(error instanceof StoreUnavailable)) throw error;
         await sleep(clock, STREAM_RETRY_MS);

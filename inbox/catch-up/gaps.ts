@@ -17,6 +17,11 @@ const MOST_CLOCK_LAG_MS = 3_600_000;
 const markSchema = z.object({ messageId: z.string().optional(), atMs: z.number() });
 type Mark = z.infer<typeof markSchema>;
 
+/** Stored ahead of a first open, in case that open's own is never stored. It counts only after a restart. */
+class ReservedMark  {
+  constructor(readonly atMs: number) {}
+}
+
 export const MARKS = {
   state: "marks",
   name: "catch-up marks",
@@ -52,8 +57,6 @@ export class Gaps {
   readonly #failed = new Set<Channel>();
   /** Channels whose history is on its way to the store, behind messages that came live. */
   readonly #filling = new Map<Channel, symbol>();
-  /** Marks stored ahead of a first open, in case its own is never stored. They count only after a restart. */
-  readonly #reserved = new WeakSet<Mark>();
   /** The most that the platform's clock can be behind ours: the least age of any message when it came. */
   #clockLagMs?: number;
 
@@ -63,13 +66,13 @@ export class Gaps {
   ) {
     server.link.on("drop", () => this.#lastPosts.clear());
     // A channel can also open or close because its default changed.
-    server.link.on("up", () => this.#reviewAll([]));
-    server.link.on("settings", () => this.#reviewAll(server.catalogue.all()));
+    server.link.on("up", () => this.#reviewAll());
+    server.link.on("settings", () => this.#reviewAll());
   }
 
   markOf(channel: Channel): Mark | undefined {
     const mark = this.marks.get(channel.id);
-    return mark && this.#reserved.has(mark) ? undefined : mark;
+    return mark instanceof ReservedMark ? undefined : mark;
   }
 
   /**
@@ -118,9 +121,7 @@ export class Gaps {
   /** Call in a change that is stored before the channel's open leaves. */
   reserve(change: Change, channel: Channel): void {
     if (this.marks.get(channel.id) || !this.#needsMark(channel) || !this.server.hasLifecycle) return;
-    const mark = this.#markNow();
-    this.#reserved.add(mark);
-    this.marks.set(change, channel.id, mark);
+    this.marks.set(change, channel.id, new ReservedMark(this.#markNow().atMs));
   }
 
   /** Whether it would start from our clock, with nothing known of the platform's. */
@@ -248,12 +249,9 @@ export class Gaps {
     this.#lastPosts.delete(channel);
   }
 
-  /** Reviews each channel that has a mark, and `others`. */
-  #reviewAll(others: Iterable<Channel>): void {
-    const { context, catalogue } = this.server;
-    context.store.changeSoon((change) => {
-      const marked = [...this.marks.entries()].flatMap(([id]) => catalogue.known(id) ?? []);
-      for (const channel of [...marked, ...others]) this.review(change, channel);
-    });
+  #reviewAll(): void {
+    const { context, catalogue, inbound } = this.server;
+    const review = (channel: Channel) => context.store.changeSoon((change) => this.review(change, channel));
+    void inbound.map([...catalogue.all()], review);
   }
 }

@@ -59,8 +59,8 @@ export class Triage {
     const { echoes, coalescing } = this.parts;
     const contents = arrivals.map(contentJsonOf);
     // Writing a long message out, hashing it and storing it each hold the event loop.
-    const isLong = contents.some(({ length }) => length > LONG);
-    if (isLong) await giveWay(this.context.clock);
+    const long = contents.find(({ length }) => length > LONG);
+    if (long) await giveWay(this.context.clock, long.length);
     const allKeys: DedupeKeys[] = [];
     const byServer = new Map<Dedupe, DedupeKeys[]>();
     const waits: Promise<unknown>[] = [];
@@ -81,7 +81,7 @@ export class Triage {
     }
     for (const [dedupe, keys] of byServer) waits.push(dedupe.load(lookups, keys));
     await Promise.all([coalescing.load(lookups, allKeys), ...waits]);
-    if (isLong) await giveWay(this.context.clock);
+    if (long) await giveWay(this.context.clock, long.length);
     const counts = { stored: 0, repeats: 0, withheld: 0 };
     let judged = 0;
     return (change, arrival) => {

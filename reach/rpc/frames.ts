@@ -60,19 +60,25 @@ export function* readLargeFrame(data: Buffer, redactor?: Redactor): Steps<Envelo
   let marked: true | undefined;
   let message: unknown;
   try {
-    message = yield* parseInPieces(data, (piece) => {
+    message = yield* parseInPieces(trimmed(data), (piece) => {
       const sent = wellFormedJson(piece);
       const json = markBigIntegers(sent);
       if (json !== sent) marked = true;
       return JSON.parse(json);
     });
   } catch {
-    return readFrame(data, redactor);
+    return undefined;
   }
   if (!isMessage(message)) return undefined;
   const redacted = redactor?.message(message, data) ?? message;
   yield;
   return envelopeOf(redacted, data.length, marked);
+}
+
+/** Without a byte-order mark or other blanks at its start. */
+function trimmed(data: Buffer): Buffer {
+  const [blanks = ""] = /^\s*/.exec(data.toString("utf8", 0, 1024)) ?? [];
+  return data.subarray(Buffer.byteLength(blanks));
 }
 
 export function readOutline(outline: string, why: Dropped["why"], bytes: number): Dropped {

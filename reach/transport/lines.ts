@@ -49,7 +49,9 @@ export class LineSplitter {
 }
 
 /** JSON may hold these as they are, but Node's `readline` and Python's `splitlines` end a line at them. */
-const OTHER_LINE_ENDS = /[\u0085\u2028\u2029]/g;
+const OTHER_LINE_ENDS = ["\u0085", "\u2028", "\u2029"];
 const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
-export const asLines = (frames: string[]) => `${frames.join("\n").replace(OTHER_LINE_ENDS, escaped)}\n`;
+/** A search for each is many times quicker than one pattern for all. */
+export const asLines = (frames: string[]) =>
+  `${OTHER_LINE_ENDS.reduce((text, end) => text.replaceAll(end, escaped), frames.join("\n"))}\n`;

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Redactor } from "../../reach/redactor.js";
 import { readFrame, readLargeFrame } from "../../reach/rpc/frames.js";
 import { LONG } from "../../util/long-text.js";
@@ -20,6 +20,13 @@ test.each([
   let step = steps.next();
   while (!step.done) step = steps.next();
   expect(step.value).toEqual(readFrame(data, redactor));
+});
+
+test("a malformed large frame is never decoded whole", () => {
+  const data = Buffer.from(call(`["${long}",oops${long}]`));
+  const decode = vi.spyOn(data, "toString");
+  expect([...readLargeFrame(data)].length).toBeGreaterThan(8);
+  expect(decode.mock.results.filter(({ value }) => value.length > LONG)).toHaveLength(0);
 });
 
 const incoming = (n, text = "") => ({ method: "channels/incoming", params: { n, text } });

@@ -8,7 +8,7 @@ fc.configureGlobal({ seed: 20_270_110, numRuns: 400 });
 
 const PIECE_BYTES = 64;
 const unit = fc.constantFrom('"', "\\", "u", "{", "}", "[", "]", ",", "\n", "é", "語", "😀", "\ud83d");
-const key = fc.oneof(fc.string({ unit, maxLength: 3 }), fc.constantFrom("__proto__", "7", "0"));
+const key = fc.oneof(fc.string({ unit, maxLength: 3 }), fc.constantFrom("__proto__", "7", "0", "k".repeat(99)));
 const { container } = fc.letrec((tie) => ({
   value: fc.oneof(fc.integer(), fc.boolean(), fc.string({ unit, maxLength: 200, size: "max" }), tie("inner")),
   inner: fc.oneof({ maxDepth: 3 }, fc.constant(null), tie("container")),
@@ -21,6 +21,7 @@ const text = fc.oneof(
   container.map((value) => JSON.stringify(value)),
   container.map((value) => asAscii(JSON.stringify(value))),
   container.map((value) => ` ${JSON.stringify(value, null, 1)}\n`),
+  container.map((value) => JSON.stringify(value, null, 1).replaceAll("\n", " ".repeat(PIECE_BYTES))),
 );
 
 function inPieces(json) {
@@ -35,6 +36,11 @@ test("JSON that is parsed in pieces is what it would be at once, in the same ord
       expect(inPieces(json)).toBe(atOnce(json));
     }),
   );
+});
+
+test("a number, and the blanks in an empty list, can be longer than a piece", () => {
+  const json = `[0.${"1".repeat(99)}e2,[${" ".repeat(99)}],${" ".repeat(99)}false]`;
+  expect(inPieces(json)).toBe(atOnce(json));
 });
 
 test("text that isn't JSON is refused, wherever the slip is", () => {
