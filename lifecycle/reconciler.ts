@@ -26,7 +26,9 @@ class Pass {
   ) {}
 
   run(): Promise<void> {
-    this.#dueNext = [...this.server.adriftSinceMs.keys()].filter((each) => !this.#inFlight.has(each)).reverse();
+    this.#dueNext = [...this.server.adriftSinceMs.keys()]
+      .filter((each) => !this.#inFlight.has(each))
+      .reverse();
     this.#fillWindow();
     return this.#ended.promise;
   }
@@ -40,7 +42,8 @@ class Pass {
       if (this.#due.length === 0) [this.#due, this.#dueNext] = [this.#dueNext, this.#due];
       const channel = this.#due.pop();
       if (!channel) break;
-      if (!adriftSinceMs.has(channel) || this.#inFlight.has(channel) || channel.state.is === "substituted") continue;
+      if (!adriftSinceMs.has(channel) || this.#inFlight.has(channel) || channel.state.is === "substituted")
+        continue;
       if (channel.requestInFlight) this.server.reconcileLater();
       else void this.#reconcile(channel);
     }

@@ -67,8 +67,7 @@ export class Committer {
   }
 
   #schedule(): void {
-    if (this.#scheduled || this.#ready.size === 0 || this.#inFlight >= MOST_IN_FLIGHT)
-      return;
+    if (this.#scheduled || this.#ready.size === 0 || this.#inFlight >= MOST_IN_FLIGHT) return;
     this.#scheduled = true;
     this.clock.soon(() => {
       this.#sendNext();

@@ -189,12 +189,15 @@ export class EventLog {
 
   async #rawPage(after: string, through: string, limit: number, bytes: number): Promise<RawEntry[]> {
     const page: RawEntry[] = [];
-    for (let from = after, room = bytes; ; ) {
+    for (let from = after, room = bytes; ;) {
       const bounds = [from, through, limit - page.length, Math.min(room, READ_AT_ONCE_BYTES)];
-      const part = (await this.store.read((redis) => redis.eval(READ_PAGE, 1, this.spec.key, ...bounds))) as RawEntry[];
+      const part = (await this.store.read((redis) =>
+        redis.eval(READ_PAGE, 1, this.spec.key, ...bounds),
+      )) as RawEntry[];
       page.push(...part);
       from = part.at(-1)?.[0] ?? through;
-      if (from === through || page.length >= limit || room <= READ_AT_ONCE_BYTES) return fitting(page, bytes, textIn);
+      if (from === through || page.length >= limit || room <= READ_AT_ONCE_BYTES)
+        return fitting(page, bytes, textIn);
       for (const entry of part) room -= sizeOf(textIn(entry));
     }
   }

@@ -46,15 +46,14 @@ export class LongValues {
   #isStopped = false;
 
   constructor(
-    private readonly store: LookupStore,
+    private readonly store: LookupStore & { needsRoom: boolean },
     private readonly leaseToken: string,
     private readonly owners: Owners,
   ) {}
 
   /** Call once its transition has ended. */
   cutUp(change: Change): void {
-    if (this.#keys && change.commands.some(({ key, name }) => name !== "XADD" && this.#keys?.has(key)))
-      change.afterCommit(() => this.#sweepSoon());
+    if (this.#mayLeavePieces(change)) change.afterCommit(() => this.#sweepSoon());
     if (change.weight <= PIECE_CHARS) return;
     const longestChars = change.weight > HEAVY.weight ? HEAVY.longestChars : PIECE_CHARS;
     for (const command of change.commands) {
@@ -73,6 +72,13 @@ export class LongValues {
   stop(): void {
     this.#isStopped = true;
     this.#cancelSweep?.();
+  }
+
+  #mayLeavePieces({ freesSpace, commands }: Change): boolean {
+    // A new holder doesn't know the keys until its first sweep, which a full Redis can't wait for.
+    if (freesSpace && this.store.needsRoom) return true;
+    const keys = this.#keys;
+    return keys !== undefined && commands.some(({ key, name }) => name !== "XADD" && keys.has(key));
   }
 
   #moveOut(change: Change, { type, key, args }: Command, at: number): void {

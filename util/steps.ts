@@ -15,7 +15,7 @@ export const giveWay = (clock: Clock, chars: number): Promise<void> =>
 /** Runs each step in a turn of its own, or the rest at once when `isUrgent` says so. */
 export async function inTurns<T>(clock: Clock, steps: Steps<T>, isUrgent = () => false): Promise<T> {
   await nextTurn(clock);
-  for (let tookMs = 0; ; ) {
+  for (let tookMs = 0; ;) {
     if (!isUrgent()) await (tookMs > LONG_STEP_MS ? sleep(clock, LONGEST_PAUSE_MS) : nextTurn(clock));
     const startedMs = clock.monotonicMs();
     const step = steps.next();

@@ -18,7 +18,7 @@ const markSchema = z.object({ messageId: z.string().optional(), atMs: z.number()
 type Mark = z.infer<typeof markSchema>;
 
 /** Stored ahead of a first open, in case that open's own is never stored. It counts only after a restart. */
-class ReservedMark  {
+class ReservedMark {
   constructor(readonly atMs: number) {}
 }
 

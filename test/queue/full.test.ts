@@ -16,7 +16,8 @@ test("health is degraded from 80% of maxmemory", async () => {
 
 test.each(["running", "restarted"])("acknowledging frees a full Redis under a %s gateway", async (how) => {
   const { gateway, server, redis } = await startRig({ redis: true });
-  for (let count = 0; count < 200; count++) await server.push(`${count} `.padEnd(50_000, "x"));
+  // Each is long enough to be stored in pieces.
+  for (let count = 0; count < 20; count++) await server.push(`${count} `.padEnd(500_000, "x"));
   await redis.client.config("SET", "maxmemory", (await usedBytes(redis)) - 4_000_000);
   if (how === "restarted") await gateway.restart({ graceful: true, waitFor: "ready" });
   const held = how === "running" ? server.push("held") : undefined;

@@ -149,7 +149,9 @@ test("a change with many values that each fit a piece is spread over commits too
     ids.forEach((id) => records.put(change, id, id.padEnd(100_000), "all")),
   );
   expect(await piecesOf("many")).toHaveLength(12);
-  expect((await records.list("all", 12)).filter(([id, text]) => text === id.padEnd(100_000))).toHaveLength(12);
+  expect((await records.list("all", 12)).filter(([id, text]) => text === id.padEnd(100_000))).toHaveLength(
+    12,
+  );
 });
 
 test("a change that is refused after some pieces have landed shows nothing and leaves nothing", async () => {

@@ -8,7 +8,10 @@ fc.configureGlobal({ seed: 20_270_110, numRuns: 400 });
 
 const PIECE_BYTES = 64;
 const unit = fc.constantFrom('"', "\\", "u", "{", "}", "[", "]", ",", "\n", "é", "語", "😀", "\ud83d");
-const key = fc.oneof(fc.string({ unit, maxLength: 3 }), fc.constantFrom("__proto__", "7", "0", "k".repeat(99)));
+const key = fc.oneof(
+  fc.string({ unit, maxLength: 3 }),
+  fc.constantFrom("__proto__", "7", "0", "k".repeat(99)),
+);
 const { container } = fc.letrec((tie) => ({
   value: fc.oneof(fc.integer(), fc.boolean(), fc.string({ unit, maxLength: 200, size: "max" }), tie("inner")),
   inner: fc.oneof({ maxDepth: 3 }, fc.constant(null), tie("container")),
