@@ -16,6 +16,7 @@ import type { AgentJobs } from "../queue/jobs.js";
 import { WENT_BACK } from "../queue/store-troubles.js";
 import { Usage } from "../queue/usage.js";
 import { Relay } from "../relay/relay.js";
+import { rereadBlob } from "../oversight/rereading.js";
 import { Speech } from "../speech/speech.js";
 import { Turns } from "../turns/turns.js";
 import type { AgentConfig } from "./config/config.js";
@@ -68,7 +69,7 @@ export class Agent {
     };
     const channels = new Channels(context);
     const inbox = await Inbox.restore(context, channels, config.settings);
-    const speech = await Speech.restore(context, channels, inbox);
+    const speech = await Speech.restore(context, channels, inbox, (id) => rereadBlob({ channels, inbox }, id, "agent"));
     const relay = await Relay.restore(context, {
       inbox,
       spill: (content) => inbox.spill(content),

@@ -7,7 +7,8 @@ import type { Inbox } from "../inbox/inbox.js";
 import type { Channels } from "../lifecycle/channels.js";
 import { asTheyReadNow, isSaid, type Said } from "./versions.js";
 
-const MOST_EVENTS_OF_A_BLOB = 100;
+/** The newest usually settles it. */
+const EVENTS_AT_ONCE = 20;
 /** Keeps the place of a backlog's message, so that pointers to the others stay right. */
 const LEFT_OUT = { type: "message", leftOut: true, content: [] } as const;
 
@@ -59,13 +60,28 @@ export async function reread(
   return { ...event, messages: shown as typeof event.messages };
 }
 
-/** Whether it came in events, and none of them shows it any more. Throws StoreUnavailable. */
-export async function isBlobHidden(sources: Sources, blobId: string, audience: Audience): Promise<boolean> {
-  const reader = new ChronicleReader(sources.inbox.chronicle);
-  const refs = await reader.latest([TOPICS.blob(blobId)], MOST_EVENTS_OF_A_BLOB);
-  for await (const [, item] of reader.load(refs)) {
-    const event = await reread(sources, item as InboxEvent, audience);
-    if (event && blobIdsIn(event).includes(blobId)) return false;
+/** Whether an event that is still shown has this blob. Media is stored by digest, so many may have had it. */
+async function isMediaShown(sources: Sources, blobId: string, audience?: Audience): Promise<boolean> {
+  const { chronicle, backfill } = sources.inbox;
+  const reader = new ChronicleReader(chronicle);
+  let below: Ref | undefined;
+  for (let refs; (refs = await reader.latest([TOPICS.blob(blobId)], EVENTS_AT_ONCE, below)).length > 0;) {
+    for await (const [, item] of reader.load(refs)) {
+      const stored = item as InboxEvent;
+      const event = await reread(sources, stored, audience ?? stored.audience ?? "agent");
+      if (event && blobIdsIn(event).includes(blobId)) return true;
+    }
+    below = refs.at(-1);
   }
-  return refs.length > 0;
+  // The index has no event that is past retention, but the inbox gives one until it is acknowledged.
+  const { lag, acknowledged } = chronicle.feeds.agent;
+  return below === undefined && (!backfill.isDone || (lag > 0 && acknowledged.ms < chronicle.keptFromMs));
+}
+
+/**
+ * The blob that a caller names, unless it is media that went with its message. Without `audience`, the caller can
+ * read both feeds. Throws StoreUnavailable.
+ */
+export async function rereadBlob(sources: Sources, blobId: string, audience?: Audience) {
+  return sources.inbox.blob(blobId, await isMediaShown(sources, blobId, audience));
 }

@@ -4,7 +4,6 @@ import { SPEECH_LIMITS } from "../contract/posts.js";
 import { BLOB_PATH, BLOB_URI } from "../contract/resources.js";
 import type { Finding } from "../contract/wording.js";
 import { named } from "../contract/wording/phrases.js";
-import type { Inbox } from "../inbox/inbox.js";
 import type { Blob } from "../queue/blobs.js";
 
 /** As MCP gives it; the path alone, as events have it; or under the address by which an agent reaches this host. */
@@ -15,18 +14,21 @@ function linkIn(block: ContentBlock): RegExpExecArray | null {
   return block.type !== "text" && typeof uri === "string" ? BLOB_LINK.exec(uri) : null;
 }
 
+/** Throws StoreUnavailable. */
+export type FindBlob = (id: string) => Promise<Blob | undefined>;
+
 export const linksToBlobs = (content: ContentBlock[]): boolean => content.some(linkIn);
 
 /** The content with each link to one of our blobs replaced by its bytes, as no server can follow such a link. */
 export async function withBlobsInlined(
   content: ContentBlock[],
-  inbox: Inbox,
+  findBlob: FindBlob,
 ): Promise<ContentBlock[] | Finding> {
   const inlined: ContentBlock[] = [];
   let chars = 0;
   for (const block of content) {
     const [link = "", origin, id] = linkIn(block) ?? [];
-    const blob = id === undefined ? undefined : await inbox.blob(id);
+    const blob = id === undefined ? undefined : await findBlob(id);
     // A whole address that we have no blob for may be another host's.
     if (id !== undefined && !blob && origin === undefined)
       return { kind: "invalid-arguments", problem: `content links to ${named(link)}, which isn't kept here` };

@@ -12,7 +12,7 @@ import type { Link } from "../reach/link.js";
 import { LONG } from "../util/long-text.js";
 import { giveWay } from "../util/steps.js";
 import { Acceptance, type Submission, type Submitted, type Terms } from "./acceptance.js";
-import { linksToBlobs, withBlobsInlined } from "./attachments.js";
+import { linksToBlobs, withBlobsInlined, type FindBlob } from "./attachments.js";
 import { Destinations, isDestination } from "./destinations.js";
 import { Drafts } from "./drafts.js";
 import { outcomesOf } from "./endings.js";
@@ -44,16 +44,17 @@ export class Speech {
   readonly #acceptance: Acceptance;
 
   /** Writes nothing. */
-  static async restore(context: AgentContext, channels: Channels, inbox: Inbox): Promise<Speech> {
+  static async restore(context: AgentContext, channels: Channels, inbox: Inbox, findBlob: FindBlob): Promise<Speech> {
     const destinations = new Destinations(context.trace, channels, inbox);
     const outbox = new Outbox(context, await Ledger.restore(context, inbox.chronicle), inbox, destinations);
-    return new Speech(channels, new PostRates(context), outbox);
+    return new Speech(channels, new PostRates(context), outbox, findBlob);
   }
 
   private constructor(
     private readonly channels: Channels,
     readonly rates: PostRates,
     private readonly outbox: Outbox,
+    private readonly findBlob: FindBlob,
   ) {
     this.#acceptance = new Acceptance(outbox, rates);
     this.posts = new Posts(outbox);
@@ -114,13 +115,13 @@ export class Speech {
 
   /** Posts the content as it is, and opens nothing. */
   async publish(content: ContentBlock[], address: Address, terms: Acknowledging): Promise<Finding> {
-    const { context, destinations, inbox } = this.outbox;
+    const { context, destinations } = this.outbox;
     const json = JSON.stringify(content);
     const identity = { print: fingerprintOfJson(json), aim: hashOf(address) };
     if (json.length > LONG) await giveWay(context.clock, json.length);
     const route = await destinations.resolve(address);
     const id = terms.requestId ?? context.random.uuid();
-    const whole = linksToBlobs(content) ? await withBlobsInlined(content, inbox) : content;
+    const whole = linksToBlobs(content) ? await withBlobsInlined(content, this.findBlob) : content;
     const words = {
       content: Array.isArray(whole) ? whole : content,
       replyTo: address.replyTo,

@@ -10,6 +10,7 @@ import { ruleWarningText } from "../../contract/wording/inbox.js";
 import { NOTICES } from "../../contract/wording/notices.js";
 import type { Page } from "../../inbox/feed/reading.js";
 import { rulesToStore, ruleWarnings } from "../../inbox/attention/rule-calls.js";
+import { rereadBlob } from "../../oversight/rereading.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";
 import type { Agent } from "../agent.js";
 import { eventFrame, openEventStream } from "../http/event-stream.js";
@@ -210,8 +211,8 @@ const getBlob = agentRoute({
   path: "/v1/blobs/{id}",
   summary: "Downloads large media or a long tool result.",
   answer: "application/octet-stream",
-  async handle({ inbox }, { params, response }) {
-    const blob = await inbox.blob(params.id ?? "");
+  async handle(agent, { params, response }) {
+    const blob = await rereadBlob(agent, params.id ?? "");
     if (!blob) throw new Problem(404, "unknown-blob", "There is no such blob, or it is no longer kept.");
     const bytes = Buffer.from(blob.base64, "base64");
     response

@@ -7,7 +7,7 @@ import { BLOB_URI, blobIdAt, EVENT_URI, withAbsoluteLinks } from "../../contract
 import { attachmentOf, isShowable, withoutBase64 } from "../../contract/wording/attachments.js";
 import { unknownResourceText, type ResourcePage } from "../../contract/wording/resources.js";
 import { isEventWithin } from "../../oversight/confinement.js";
-import { isBlobHidden, reread } from "../../oversight/rereading.js";
+import { reread, rereadBlob } from "../../oversight/rereading.js";
 import type { Blob } from "../../queue/blobs.js";
 import type { Agent } from "../agent.js";
 import { confinementOf } from "./confinement.js";
@@ -53,7 +53,7 @@ export async function findResource(agent: Agent, uri: string, call: Call): Promi
   const { inbox } = agent;
   const blobId = blobIdAt(uri);
   if (blobId) {
-    const blob = await inbox.blob(blobId, !(await isBlobHidden(agent, blobId, call.audience)));
+    const blob = await rereadBlob(agent, blobId, call.audience);
     return blob && fromBlob(BLOB_URI + blobId, blob);
   }
   const [, id, pointer = ""] =

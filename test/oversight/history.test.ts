@@ -168,7 +168,7 @@ test("resource_read gives an acknowledged backlog as it reads now, with each mes
   expect.soft(await reread(gateway, `events/${messages[3].id}`)).toContain("harmless");
 });
 
-test("resource_read keeps back a message and its media once it is deleted or no longer allowed", async () => {
+test("no way in gives a message or its media once it is deleted or no longer allowed", async () => {
   const { gateway, server, reload } = await start();
   const picture = (fill: string) => ({
     content: [{ type: "image", mimeType: "image/png", data: fill.repeat(400_000) }],
@@ -192,6 +192,46 @@ test("resource_read keeps back a message and its media once it is deleted or no 
   });
   expect.soft(await readable(({ id }) => `events/${id}`)).toEqual([false, false, false, false, true]);
   expect.soft(await blobs()).toEqual([false, false, false, true, true]);
+  const links = events.map(({ content }) => content[0].uri);
+  const downloads = await Array.fromAsync(links, async (uri) => (await gateway.get(uri)).status);
+  expect.soft(downloads).toEqual([404, 404, 404, 200, 200]);
+  const posts = await Array.fromAsync(links, async (uri) => {
+    const content = [{ type: "image", uri }];
+    return (await gateway.call("channel_publish", { channelId: "ops", content })).ok;
+  });
+  expect.soft(posts).toEqual([false, false, false, true, true]);
+});
+
+const PICTURE = { content: [{ type: "image", mimeType: "image/png", data: "A".repeat(400_000) }] };
+const deletionOf = (messageId: string) => ({ messageId, tags: ["chat:deleted"] });
+
+test("a deleted message's media doesn't come back when the deletion passes retention", async () => {
+  const { gateway, server } = await start();
+  await server.incoming("ops", "", { ...PICTURE, messageId: "a" });
+  await server.incoming("ops", "[deleted]", deletionOf("a"));
+  const [message, deletion] = await gateway.events();
+  await gateway.ack(deletion.id);
+  await gateway.request("PATCH", "/v1/settings", { retentionDays: 1 / 86_400 });
+  await new Promise((resolve) => setTimeout(resolve, 2000));
+  expect((await gateway.get(message.content[0].uri)).status).toBe(404);
+});
+
+test("media is given while one message has it, behind any number of deleted ones", async () => {
+  const { gateway, server } = await start();
+  for (let n = 0; n < 22; n++) await server.incoming("ops", "", { ...PICTURE, messageId: `m${n}` });
+  for (let n = 1; n < 22; n++) await server.incoming("ops", "[deleted]", deletionOf(`m${n}`));
+  const events = await gateway.events();
+  await gateway.ack(events.at(-1).id);
+  expect((await gateway.get(events[0].content[0].uri)).status).toBe(200);
+});
+
+test("media is given while its message is unacknowledged, however old that is", async () => {
+  const { gateway, server } = await start();
+  await server.incoming("ops", "", PICTURE);
+  const [message] = await gateway.events();
+  expect((await gateway.request("PATCH", "/v1/settings", { retentionDays: 1 / 86_400 })).status).toBe(200);
+  await new Promise((resolve) => setTimeout(resolve, 2000));
+  expect((await gateway.get(message.content[0].uri)).status).toBe(200);
 });
 
 test("a retraction hides what was read, and a post shows once whatever echoes it", async () => {
