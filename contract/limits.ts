@@ -21,7 +21,9 @@ export const LIMITS = {
   inlineMediaBytes: 256 * KIB,
   waitingPosts: 10_000,
   drafts: 10_000,
-  unfinishedWork: 10_000,
+  /** Pieces of work that are running, or waiting for another attempt. */
+  activeWork: 10_000,
+  parkedWork: 10_000,
   /** How long a server's progress can keep one tool call alive. */
   toolCallMs: HOUR_MS,
   instructionsChars: 8000,

@@ -9,6 +9,8 @@ export const TURN_HEADER = "Mcpl-Turn";
 export const TURN_LIMITS = {
   /** Of one piece of work, before it is parked. */
   attempts: 5,
+  /** Between the attempts at work that would be parked, were there room. */
+  unparkedRetrySeconds: 900,
   defaultSilenceSeconds: 600,
   longestSilenceSeconds: 86_400,
   longestRetrySeconds: 7 * 86_400,

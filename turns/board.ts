@@ -82,7 +82,7 @@ export class Board {
     usage?: TurnUsage,
   ): Work | "done" | undefined {
     const { calls, work: records } = this.states;
-    const next = step(work, input, this.context.clock.nowMs());
+    const next = step(work, input, this.context.clock.nowMs(), this.hasRoomToPark);
     if (!next) return undefined;
     const { id } = work.conversation;
     if (next === "done") {
@@ -135,9 +135,13 @@ export class Board {
     });
   }
 
-  /** Whether there is no room to record more work. */
+  /** Whether there is no room to begin more work. Parked work takes none, or failures would stop every conversation. */
   get isFull(): boolean {
-    return this.states.work.size >= LIMITS.unfinishedWork;
+    return this.states.work.size - this.parkedCount >= LIMITS.activeWork;
+  }
+
+  get hasRoomToPark(): boolean {
+    return this.parkedCount < LIMITS.parkedWork;
   }
 
   #note(change: Change, workId: string, work: Work, input: WorkInput, next: Work | "done"): void {

@@ -73,7 +73,7 @@ export class Turns {
     const board = (this.#board = new Board(context, states, inbox, shown));
     const sorter = (this.#sorter = new Sorter(context, inbox.feed, states.omitted, claimedThrough));
     this.#handOut = new HandOut(context, { states, board, sorter, shown, inbox, relay });
-    context.troubles.watch(() => workTroubles(context.agentId, board.parkedCount, board.isFull));
+    context.troubles.watch(() => workTroubles(context.agentId, board));
   }
 
   get parkedCount(): number {

@@ -54,7 +54,7 @@ export type WorkInput =
   | { kind: "dropped" };
 
 /** What becomes of a piece of work. `done` acknowledges its events. Undefined: the input doesn't apply to it now. */
-export function step(work: Work, input: WorkInput, nowMs: number): Work | "done" | undefined {
+export function step(work: Work, input: WorkInput, nowMs: number, mayPark: boolean): Work | "done" | undefined {
   switch (input.kind) {
     case "taken":
       if (work.state !== "waiting" || work.retryAtMs > nowMs) return undefined;
@@ -63,7 +63,7 @@ export function step(work: Work, input: WorkInput, nowMs: number): Work | "done"
       if (!runs(work, input.turnId)) return undefined;
       return { ...commonOf(work), state: "waiting", retryAtMs: nowMs, attempt: work.attempt - 1 };
     case "ended":
-      return runs(work, input.turnId) ? afterEnd(work, input, nowMs) : undefined;
+      return runs(work, input.turnId) ? afterEnd(work, input, nowMs, mayPark) : undefined;
     case "retried":
       if (work.state === "running") return undefined;
       return { ...commonOf(work), state: "waiting", retryAtMs: nowMs, forgiven: work.attempt };
@@ -72,16 +72,19 @@ export function step(work: Work, input: WorkInput, nowMs: number): Work | "done"
   }
 }
 
-function afterEnd(work: Work, input: Extract<WorkInput, { kind: "ended" }>, nowMs: number): Work | "done" {
+function afterEnd(work: Work, input: Extract<WorkInput, { kind: "ended" }>, nowMs: number, mayPark: boolean): Work | "done" {
   if (input.end === "completed") return "done";
   const ended = { ...commonOf(work), lastEnd: input.end };
+  const givenUp: Work = mayPark
+    ? { ...ended, state: "parked" }
+    : { ...ended, state: "waiting", retryAtMs: nowMs + 1000 * TURN_LIMITS.unparkedRetrySeconds };
   if (input.end === "refused") {
     // The same input would be refused again.
-    if (!input.mayWithhold || work.guarded) return { ...ended, state: "parked" };
+    if (!input.mayWithhold || work.guarded) return givenUp;
     return { ...ended, state: "waiting", retryAtMs: nowMs, guarded: true };
   }
   const failures = work.attempt - (work.forgiven ?? 0);
-  if (failures >= TURN_LIMITS.attempts) return { ...ended, state: "parked" };
+  if (failures >= TURN_LIMITS.attempts) return givenUp;
   const waitMs = input.retryInMs ?? FIRST_BACKOFF_MS * 2 ** (failures - 1);
   return { ...ended, state: "waiting", retryAtMs: nowMs + Math.ceil(waitMs) };
 }

@@ -52,12 +52,16 @@ export function promptOf(
   return prompt;
 }
 
-export function workTroubles(agentId: string, parked: number, isFull: boolean): Trouble[] {
+export function workTroubles(
+  agentId: string,
+  { parkedCount: parked, hasRoomToPark, isFull }: { parkedCount: number; hasRoomToPark: boolean; isFull: boolean },
+): Trouble[] {
   if (parked === 0 && !isFull) return [];
   const turns = `/admin/agents/${encodeURIComponent(agentId)}/turns`;
-  const fix = `See why in the console's Work tab, and retry or drop it there. Or GET ${turns}?state=parked, then POST ${turns}/{workId}/retry or /drop.`;
+  const fix = `See why in the console's Work tab, and retry or drop it there. Or GET ${turns}?state=${isFull ? "waiting" : "parked"}, then POST ${turns}/{workId}/retry or /drop.`;
+  const overflow = hasRoomToPark ? "" : " No more can be, so work that fails now holds up its conversation.";
   const text = isFull
-    ? `No new work is handed out, because too much is unfinished, ${parked} of it parked.`
-    : `${counted(parked, "piece")} of work failed and ${parked === 1 ? "is" : "are"} parked, unanswered.`;
+    ? "No new work is handed out, because too much is running or waiting for another attempt."
+    : `${counted(parked, "piece")} of work failed and ${parked === 1 ? "is" : "are"} parked, unanswered.${overflow}`;
   return [{ code: isFull ? "work-full" : "work-parked", level: "fail", text, fix }];
 }
