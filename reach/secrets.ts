@@ -3,12 +3,14 @@ import type { ServerSettings } from "./settings.js";
 import { inheritedProxies } from "./inherited.js";
 
 export interface Secret {
+  /** That of its setting. */
+  name: string;
   value: string;
   /**
-   * `named`: its name or place says so. `random`: only its looks do. `wordlike`: it may be a secret, but
-   * could also turn up in ordinary text, as the password `postgres` would.
+   * `named`: its name or place says so. `short`: so too, but it could also turn up in ordinary text, as the
+   * password `postgres` would. `random`: only its looks say so. `wordlike`: it only may be a secret.
    */
-  kind: "named" | "random" | "wordlike";
+  kind: "named" | "short" | "random" | "wordlike";
 }
 
 type Setting = [name: string, value: string];
@@ -51,7 +53,7 @@ export function secretsOf(settings: Pick<ServerSettings, "endpoint" | "filledVal
   });
   return [...given.filter(([name]) => name !== "argument"), ...filled].flatMap(([name, value]) => {
     const kind = kindOf(name.replace(/([a-z])([A-Z])/g, "$1_$2").toLowerCase(), value);
-    return kind ? [{ value, kind }] : [];
+    return kind ? [{ name, value, kind }] : [];
   });
 }
 
@@ -62,8 +64,8 @@ function kindOf(name: string, value: string): Secret["kind"] | undefined {
   if (SECRET_NAME.test(name)) {
     const isCount = name.endsWith("tokens") && /^\d+$/.test(value);
     if (isCount || ABOUT_A_SECRET.test(name) || SWITCH_OR_FILE.test(value)) return undefined;
-    const ordinary = oneWord || value.length < SHORTEST_NAMED_CHARS || BESIDE_A_SECRET.test(name);
-    return ordinary ? "wordlike" : "named";
+    if (BESIDE_A_SECRET.test(name)) return "wordlike";
+    return oneWord || value.length < SHORTEST_NAMED_CHARS ? "short" : "named";
   }
   const plain = PLAIN_NAME.test(name) || PLAIN_VALUE.test(value);
   if (plain || oneWord || value.length < SHORTEST_UNNAMED_CHARS) return undefined;

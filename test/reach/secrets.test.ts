@@ -61,7 +61,7 @@ test("settings that are plainly no secret stay, in errors too", async () => {
   expect((await gateway.call("acme__run")).data.result.content).toEqual(text(words).content);
 });
 
-test("a value that reads like ordinary words is redacted in errors alone", async () => {
+test("a value that reads like ordinary words stays in other text, but not in errors", async () => {
   const words = "postgres loose-lips-sink";
   server.once("tools/call", () => text(words));
   expect((await gateway.call("acme__run")).data.result).toEqual(text(words));
@@ -144,4 +144,59 @@ test("a value that only looks like a secret stays in ids, however their keys are
   const redactor = new Redactor(secretsOf({ endpoint: nodeEndpoint([], { ACME: UNNAMED }) }));
   const message = { result: { pageId: UNNAMED, page_id: UNNAMED, parent_ids: [UNNAMED] } };
   expect(redactor.message(message, JSON.stringify(message))).toEqual(message);
+});
+
+function redacted(env: Record<string, string>, result: unknown) {
+  const message = { result };
+  return new Redactor(secretsOf({ endpoint: nodeEndpoint([], env) })).message(message, JSON.stringify(message))
+    .result as any;
+}
+const SHORT = { DB_PASS: "swordfish" };
+const base64 = (bytes: string) => Buffer.from(bytes, "latin1").toString("base64");
+
+test.each([
+  "DB_PASS=swordfish",
+  '{\n  "DB_PASS": "swordfish"\n}',
+  JSON.stringify(JSON.stringify({ dbPassword: "swordfish" })),
+  "psql --password swordfish -h db",
+  "postgres://ada:swordfish@db/x",
+  "Authorization: Bearer swordfish",
+  "<password>swordfish</password>",
+  "The password is `swordfish`.",
+  { env: { DB_PASS: "swordfish" } },
+  { env: [{ name: "DB_PASS", value: "swordfish" }] },
+  { args: ["--password", "swordfish"] },
+])("a one-word secret is taken out of %j", (said) => {
+  expect(JSON.stringify(redacted(SHORT, said))).toBe(JSON.stringify(said).replace("swordfish", "[redacted]"));
+});
+
+test.each([
+  "swordfish",
+  "Today's special: swordfish. Mail swordfish@example.org for the password.",
+  "password: swordfishes",
+  { dish: "swordfish", required: ["password", "swordfish"], tokenId: "swordfish" },
+  { data: base64("We had swordfish for dinner.") },
+])("a one-word secret stays in %j", (said) => {
+  expect(redacted(SHORT, said)).toEqual(said);
+});
+
+test.each([TOKEN, UNNAMED, "swordfish", "x7K", "pä?>~ß-wörd??>>"])(
+  "%s is taken out of a Basic header, whatever the length of the user's name",
+  (secret) => {
+    for (const user of ["", "a", "ab", "abc"])
+      for (const encoding of ["base64", "base64url"] as const) {
+        const header = `Basic ${Buffer.from(`${user}:${secret}`).toString(encoding)}, then`;
+        const env = { [secret === UNNAMED ? "ACME" : "PASSWORD"]: secret };
+        expect(redacted(env, { header })).toEqual({ header: "Basic [redacted], then" });
+      }
+  },
+);
+
+test("a file loses the bytes of a secret, and no other", () => {
+  for (const padding of [0, 1, 2, 3, 70, 71, 72, 300, 301, 302]) {
+    const filler = "\xff\xfe\0".repeat(101).slice(0, padding);
+    const file = `${filler}${TOKEN}${TOKEN}${filler}\nDB_PASS=swordfish\n${filler}${TOKEN}${filler}`;
+    const clean = file.replaceAll(TOKEN, "*".repeat(TOKEN.length)).replace("swordfish", "*********");
+    expect(redacted({ ...SHORT, TOKEN }, { blob: base64(file) })).toEqual({ blob: base64(clean) });
+  }
 });
