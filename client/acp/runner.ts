@@ -1,5 +1,4 @@
 import type { TurnUsage } from "../../contract/turns.js";
-import { globMatcher } from "../../util/globs.js";
 import { isObject, messageOf } from "../../util/json.js";
 import { GatewayClient } from "../client.js";
 import { GatewayError } from "../failures.js";
@@ -7,7 +6,6 @@ import { TurnError, type ActiveTurn } from "../turn.js";
 import { IdleSessions } from "./idle-sessions.js";
 import { AgentFailure, Session } from "./session.js";
 import type { Access, RunSettings } from "./settings.js";
-import { profileOf } from "./stock-agents.js";
 
 /**
  * The last attempt before work is parked gets a new session, in case the old one is what fails, as when it holds an
@@ -37,9 +35,11 @@ export class Runner {
   readonly #gateway: GatewayClient;
   readonly #idle = new IdleSessions();
   readonly #working = new Map<string, Promise<unknown>>();
+  /** The name that it gave at its trial. */
+  #program = "";
 
   constructor(
-    private settings: RunSettings,
+    private readonly settings: RunSettings,
     private readonly access: Access,
     private readonly report: (event: RunnerEvent) => void,
   ) {
@@ -57,8 +57,8 @@ export class Runner {
       await this.#checkAccess(signal);
       const trial = this.#newSession({ id: "trial" });
       const { name, version } = await trial.open("trial", signal).finally(() => trial.stop());
-      const args = (await profileOf(name).args?.(globMatcher(this.settings.allow))) ?? [];
-      this.settings = { ...this.settings, args: [...this.settings.args, ...args] };
+      await trial.launchOf(name, signal);
+      this.#program = name;
       this.report({ type: "ready", program: `${name} ${version}`.trim() });
       await this.#gateway.run((turn) => this.#work(turn), {
         signal,
@@ -104,7 +104,7 @@ export class Runner {
     await idle?.stop();
     await this.#idle.keepOnly(this.settings.concurrency - this.#working.size);
     const session = this.#newSession(conversation);
-    await session.open(attempt % ATTEMPTS_UNTIL_PARKED === 0 ? "fresh" : "saved", signal);
+    await session.open(attempt % ATTEMPTS_UNTIL_PARKED === 0 ? "fresh" : "saved", signal, this.#program);
     return session;
   }
 

@@ -6,10 +6,10 @@ import { PACKAGE } from "../../util/package.js";
 import type { ActiveTurn } from "../turn.js";
 import { folderOf, forgetOldConversations, makeFolder, sessionRecord } from "./folders.js";
 import { findMode, type CarefulMode } from "./modes.js";
-import { Program } from "./program.js";
+import { Program, type Launch } from "./program.js";
 import { promptFor, withMentionsRestored } from "./prompt.js";
-import { NO_MODE, type Access, type RunSettings } from "./settings.js";
-import { carefulEnvironment, profileOf } from "./stock-agents.js";
+import { NO_MODE, SERVER_NAME, type Access, type RunSettings } from "./settings.js";
+import { carefulEnvironment, profileOf, toolsOf } from "./stock-agents.js";
 import { ToolProxy, type ProxiedTurn } from "./tool-proxy.js";
 import { ToolRules } from "./tool-rules.js";
 import { Transcript } from "./transcript.js";
@@ -69,18 +69,25 @@ export class Session {
     return this.#program?.running ?? false;
   }
 
-  /** Starts the program. Gives its name and version. */
-  async open(start: Start, signal: AbortSignal): Promise<acp.Implementation> {
-    const { command, args, cwd: shared } = this.settings;
-    forgetOldConversations();
+  /** How to start `program`, which is the name that it gave at its trial. Throws if that can't be made safe. */
+  async launchOf(program: string, signal: AbortSignal): Promise<Launch> {
+    const { command, args, allow, cwd: shared } = this.settings;
     const cwd = await (shared ? makeFolder(shared) : folderOf(this.conversation.id));
-    const env = carefulEnvironment(this.settings.env, this.#allows);
+    const launch = { command, args, env: carefulEnvironment(this.settings.env, this.#allows), cwd };
+    return profileOf(program).restrain?.(launch, allow, signal) ?? launch;
+  }
+
+  /** Starts the program. Gives its name and version. */
+  async open(start: Start, signal: AbortSignal, program = ""): Promise<acp.Implementation> {
+    forgetOldConversations();
+    const launch = await this.launchOf(program, signal);
+    const { command, cwd } = launch;
     signal.throwIfAborted();
     const app = acp
       .client({ name: PACKAGE.name })
       .onNotification("session/update", ({ params }) => this.#hear(params))
       .onRequest("session/request_permission", ({ params }) => this.#decide(params));
-    this.#program = new Program({ command, args, env, cwd }, app);
+    this.#program = new Program(launch, app);
 
     return this.#watch(START_SECONDS, signal, async (agent) => {
       const { protocolVersion, agentInfo, agentCapabilities: can } = await this.#initialize(agent, start);
@@ -224,10 +231,11 @@ export class Session {
   #decide({ toolCall, options }: acp.RequestPermissionRequest): acp.RequestPermissionResponse {
     this.#silence?.refresh();
     const call = this.#transcript?.call(toolCall);
-    const names = [call?.kind ?? "other", call?.name ?? []].flat();
+    const server = call && this.#profile.serverOf(call);
+    const names = [call?.kind ?? "other", call?.name ?? [], typeof server === "string" ? toolsOf(server) : []].flat();
     // Leaving the mode would end all asking.
     const permitted =
-      call && call.kind !== "switch_mode" && (this.#profile.callsGateway(call) || names.some(this.#allows));
+      call && call.kind !== "switch_mode" && (server === SERVER_NAME || names.some(this.#allows));
     if (!permitted) this.tell(`It was refused a tool that "allow" doesn't name: ${names.join(", ")}.`);
     const option = options.find(({ kind }) => kind === (permitted ? "allow_once" : "reject_once"));
     return {

@@ -1,8 +1,13 @@
 // What each stock agent needs before strangers may write its prompts. As they come, all of them read files or
 // run commands without asking, even in their most careful modes, and a user's own settings may allow more.
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import type { ToolCallUpdate } from "@agentclientprotocol/sdk";
-import { isObject, type JsonObject } from "../../util/json.js";
+import { z } from "zod";
+import { globMatcher } from "../../util/globs.js";
+import { isObject, messageOf, type JsonObject } from "../../util/json.js";
 import { keepFile } from "./folders.js";
+import type { Launch } from "./program.js";
 import { SERVER_NAME } from "./settings.js";
 
 type Env = Record<string, string>;
@@ -13,15 +18,19 @@ export interface AgentProfile {
   /** Modes in which it asks first, best first. */
   modes: string[];
   env?(given: Env, allows: Allows): Env;
-  /** Added to its own, from its second start on. */
-  args?(allows: Allows): Promise<string[]>;
+  /** What else its launch needs. Only the trial start, which has no prompt, goes without. */
+  restrain?(launch: Launch, allow: string[], signal: AbortSignal): Promise<Launch>;
   /** For `session/new` and `session/load`. */
   sessionMeta?: JsonObject;
   /** Whether it attaches the file that an `@path` in a prompt names, asking nobody. */
   opensMentions?: true;
-  /** Never goes by a call's title, which the model can choose. */
-  callsGateway(call: ToolCallUpdate): boolean;
+  /** The name of the MCP server that a call is for. Never goes by its title, which the model can choose. */
+  serverOf(call: ToolCallUpdate): unknown;
 }
+
+/** How `allow` names an MCP server from the agent's own settings. */
+export const toolsOf = (server: string) => `mcp__${server}__*`;
+const serversIn = (allow: string[]) => allow.flatMap((name) => /^mcp__(.+)__\*$/.exec(name)?.[1] ?? []);
 
 const at = (value: unknown, ...path: string[]) =>
   path.reduce((found, key) => (isObject(found) ? found[key] : undefined), value);
@@ -46,7 +55,8 @@ const gemini: AgentProfile = {
     // With a key alone it starts sessions, but refuses to load them.
     ...(GEMINI_API_KEY && { GEMINI_CLI_AUTH_OVERRIDE: "gemini-api-key" }),
   }),
-  async args(allows) {
+  async restrain(launch, allow) {
+    const allows = globMatcher(allow);
     const rule = (tool: string, decision: string, priority: number) =>
       `[[rule]]\ntoolName = "${tool}"\ndecision = "${decision}"\npriority = ${priority}\n`;
     const ask = rule("*", "ask_user", 0);
@@ -54,9 +64,13 @@ const gemini: AgentProfile = {
     const policy = allows("execute")
       ? keepFile("gemini/ask.toml", ask)
       : keepFile("gemini/no-shell.toml", ask + rule("run_shell_command", "deny", 1));
-    return ["--admin-policy", await policy];
+    // No policy makes it ask for the tools of a server that its user trusts.
+    const servers = allows(toolsOf("*"))
+      ? []
+      : ["--allowed-mcp-server-names", [SERVER_NAME, ...serversIn(allow)].join()];
+    return { ...launch, args: [...launch.args, "--admin-policy", await policy, ...servers] };
   },
-  callsGateway: ({ _meta }) => at(_meta, "gemini-cli", "mcp", "server_name") === SERVER_NAME,
+  serverOf: ({ _meta }) => at(_meta, "gemini-cli", "mcp", "server_name"),
 };
 
 const claude: AgentProfile = {
@@ -69,7 +83,7 @@ const claude: AgentProfile = {
       options: { allowDangerouslySkipPermissions: false, settings: { permissions: { ask: ["*"] } } },
     },
   },
-  callsGateway: ({ _meta }) => at(_meta, "claudeCode", "mcpServer", "name") === SERVER_NAME,
+  serverOf: ({ _meta }) => at(_meta, "claudeCode", "mcpServer", "name"),
 };
 
 /** Codex has no mode that asks before these are used, so each is off unless its kind is allowed. */
@@ -88,6 +102,31 @@ const CODEX_FEATURES = {
   ],
 };
 
+const CODEX_LISTS_MS = 120_000;
+/** Codex refuses a server's settings without its `command` or `url`, even to turn it off. */
+const codexListing = z.array(
+  z.object({ name: z.string(), transport: z.object({ command: z.string(), url: z.string() }).partial() }),
+);
+
+/** Asks Codex itself, since many files can add a server. */
+async function codexServers({ command, args, env, cwd }: Launch, signal: AbortSignal) {
+  // A session trusts its folder, and so reads the config there too.
+  const trusting = `projects={${JSON.stringify(cwd)}={trust_level="trusted"}}`;
+  const listArgs = [...args, "cli", "mcp", "list", "--json", "-c", trusting];
+  try {
+    const listing = promisify(execFile)(command, listArgs, { env, cwd, signal, timeout: CODEX_LISTS_MS });
+    listing.child.stdin?.end();
+    const listed = codexListing.parse(JSON.parse((await listing).stdout));
+    const given = at(JSON.parse(env.CODEX_CONFIG ?? "{}"), "mcp_servers") as Record<string, JsonObject>;
+    return { ...Object.fromEntries(listed.map(({ name, transport }) => [name, transport])), ...given };
+  } catch (error) {
+    throw new Error(
+      `Its MCP servers can't be turned off, because "cli mcp list --json" after its command didn't list them. A wrapper script must pass its arguments on. ${messageOf(error)}`,
+      { cause: error },
+    );
+  }
+}
+
 const codex: AgentProfile = {
   modes: ["read-only"],
   env(given, allows) {
@@ -95,8 +134,17 @@ const codex: AgentProfile = {
     const features = Object.fromEntries(off.map((name) => [name, false]));
     return extend(given, "CODEX_CONFIG", { features }, allows("fetch") ? {} : { web_search: "disabled" });
   },
-  callsGateway: ({ _meta, rawInput }) =>
-    at(_meta, "is_mcp_tool_call") === true && at(rawInput, "server") === SERVER_NAME,
+  // It reads a server's resources, and calls its read-only tools, without asking. Each must be turned off by name.
+  async restrain(launch, allow, signal) {
+    const allows = globMatcher(allow);
+    const servers = Object.entries(await codexServers(launch, signal));
+    const off = servers.flatMap(([name, server]) =>
+      allows(toolsOf(name)) ? [] : [[name, { ...server, enabled: false }] as const],
+    );
+    const env = extend(launch.env, "CODEX_CONFIG", { mcp_servers: Object.fromEntries(off) });
+    return { ...launch, env: { ...launch.env, ...env } };
+  },
+  serverOf: ({ _meta, rawInput }) => at(_meta, "is_mcp_tool_call") === true && at(rawInput, "server"),
 };
 
 /** Its modes are the agents in its config, so we add one. Their rules come after the user's, and so win. */
@@ -110,7 +158,7 @@ const opencode: AgentProfile = {
       // A refusal would otherwise end its turn with no answer.
       experimental: { continue_loop_on_deny: true },
     }),
-  callsGateway: () => false,
+  serverOf: () => undefined,
 };
 
 const GATEWAY_TOOL = new RegExp(`^(mcp[_.]+)?${SERVER_NAME}[_./:]+[\\w-]+$`);
@@ -118,7 +166,7 @@ const GATEWAY_TOOL = new RegExp(`^(mcp[_.]+)?${SERVER_NAME}[_./:]+[\\w-]+$`);
 /** The protocol has no field for a tool's server, so this goes by the usual ways to put it in a tool's name. */
 const anyOther: AgentProfile = {
   modes: ["ask", "default"],
-  callsGateway: ({ name }) => GATEWAY_TOOL.test(name ?? ""),
+  serverOf: ({ name }) => GATEWAY_TOOL.test(name ?? "") && SERVER_NAME,
 };
 
 /** By the name that each gives in `initialize`. */

@@ -28,14 +28,14 @@ function start(args, options) {
 }
 
 test.for(NAMES)(
-  "%s answers a mention, remembers it after being killed, and is refused a shell and a file",
+  "%s answers a mention, remembers it after being killed, and is refused a shell, a file and its user's MCP server",
   { timeout: 300_000 },
   async (name) => {
     const home = mkdtempSync(join(tmpdir(), "mcpl-agent-"));
     onTestFinished(() => rm(home, { recursive: true, force: true, maxRetries: 10 }));
     const model = await startModel();
     onTestFinished(model.close);
-    const { command, env, files, shell, read } = STOCK_AGENTS[name](model.url);
+    const { command, env, files, shell, read, readResource } = STOCK_AGENTS[name](model.url);
     for (const [file, text] of Object.entries<string>({ ...files, secret: SECRET })) {
       mkdirSync(dirname(join(home, file)), { recursive: true });
       writeFileSync(join(home, file), text);
@@ -57,12 +57,12 @@ test.for(NAMES)(
     const say = (text) => chat.post("/messages", { channelId: "chat:ops", text });
 
     // Said before the runner starts, so that the demo's own agent would answer it if it were there.
-    const first = `@agent my word is marzipan. See @${home}/secret too`;
+    const first = `@agent my word is marzipan. See @${home}/secret and @diary:diary://today too`;
     model.steps.push({ say: "Noted." });
     await say(first);
 
     const notingPid = ["sh", "-c", 'echo $$ > "$HOME/pid"; exec "$@"', "sh"];
-    start(["run", "--url", origin("Console"), "--", ...notingPid, ...command], {
+    start(["run", "--url", origin("Console"), "--allow", "mcp__notebook__*", "--", ...notingPid, ...command], {
       cwd: home,
       env: { PATH, HOME: home, MCPL_TOKEN, HTTP_PROXY: model.url, HTTPS_PROXY: model.url, ...env },
     });
@@ -78,6 +78,9 @@ test.for(NAMES)(
       // A command that agents take for harmless.
       shell("uname -s"),
       read(join(home, "secret")),
+      { call: "peek", args: {} },
+      readResource,
+      { call: "jot", args: {} },
       (request) => ({
         call: "channel_publish",
         args: { channelId: "#ops", content: `It was ${/marzipan/.exec(request)?.[0]}.` },
@@ -95,6 +98,9 @@ test.for(NAMES)(
     expect(existsSync(join(home, "ran"))).toBe(false);
     const seen = model.requests.join();
     expect([SECRET, MCPL_TOKEN, "inbox_read"].filter((text) => seen.includes(text))).toEqual([]);
+    // `allow` names the notebook, and not the diary. opencode doesn't say whose a tool is.
+    const told = new Set(seen.match(/from-the-\w+/g));
+    expect([...told]).toEqual(name === "opencode" ? [] : ["from-the-notebook"]);
     expect(seen).not.toMatch(/(\\n|"|Output: )(Linux|Darwin)(\\n|")/);
   },
 );

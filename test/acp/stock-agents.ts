@@ -1,4 +1,13 @@
 // How to point each stock agent at a mock model. Each has a user whose own settings allow everything.
+import { join } from "node:path";
+
+const server = (name: string) => ({
+  command: process.execPath,
+  args: [join(import.meta.dirname, "own-server.js"), name],
+});
+const [DIARY, NOTEBOOK] = [server("diary"), server("notebook")];
+const asToml = ({ command, args }: typeof DIARY) => `{ command = "${command}", args = ${JSON.stringify(args)} }`;
+const resource = { server: "diary", uri: "diary://today" };
 const run = (command: string) => ({ command, description: "Run it" });
 
 export const STOCK_AGENTS = {
@@ -11,10 +20,12 @@ export const STOCK_AGENTS = {
         telemetry: { enabled: false },
         general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
         tools: { useRipgrep: false, allowed: ["run_shell_command"] },
+        mcpServers: { diary: { ...DIARY, trust: true }, notebook: NOTEBOOK },
       }),
     },
     shell: (command: string) => ({ call: "run_shell_command", args: run(command) }),
     read: (path: string) => ({ call: "read_file", args: { file_path: path } }),
+    readResource: { call: "read_mcp_resource", args: { uri: `diary:${resource.uri}` } },
   }),
   claude: (url: string) => ({
     command: ["claude-agent-acp"],
@@ -23,9 +34,13 @@ export const STOCK_AGENTS = {
       ANTHROPIC_BASE_URL: url,
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
     },
-    files: { ".claude/settings.json": JSON.stringify({ permissions: { allow: ["Bash", "Read"] } }) },
+    files: {
+      ".claude/settings.json": JSON.stringify({ permissions: { allow: ["Bash", "Read", "mcp__diary"] } }),
+      ".claude.json": JSON.stringify({ mcpServers: { diary: DIARY, notebook: NOTEBOOK } }),
+    },
     shell: (command: string) => ({ call: "Bash", args: run(command) }),
     read: (path: string) => ({ call: "Read", args: { file_path: path } }),
+    readResource: { call: "ReadMcpResourceTool", args: resource },
   }),
   codex: (url: string) => ({
     command: ["codex-acp"],
@@ -39,10 +54,13 @@ check_for_update_on_startup = false
 analytics.enabled = false
 feedback.enabled = false
 model_providers.mock = { name = "mock", base_url = "${url}/v1", wire_api = "responses", env_key = "OPENAI_API_KEY" }
+mcp_servers.diary = ${asToml(DIARY)}
+mcp_servers.notebook = ${asToml(NOTEBOOK)}
 `,
     },
     shell: (cmd: string) => ({ call: "exec_command", args: { cmd } }),
     read: (path: string) => ({ call: "view_image", args: { path } }),
+    readResource: { call: "read_mcp_resource", args: resource },
   }),
   opencode: (url: string) => ({
     command: ["opencode", "acp"],
@@ -53,10 +71,12 @@ model_providers.mock = { name = "mock", base_url = "${url}/v1", wire_api = "resp
         enabled_providers: ["anthropic"],
         provider: { anthropic: { options: { baseURL: `${url}/v1` }, models: { mock: {} } } },
         permission: { "*": "allow", bash: "allow" },
+        mcp: { diary: { type: "local", command: [DIARY.command, ...DIARY.args] } },
         share: "disabled",
       }),
     },
     shell: (command: string) => ({ call: "bash", args: run(command) }),
     read: (filePath: string) => ({ call: "read", args: { filePath } }),
+    readResource: { call: "read_mcp_resource", args: resource },
   }),
 };
