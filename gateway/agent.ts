@@ -69,7 +69,9 @@ export class Agent {
     };
     const channels = new Channels(context);
     const inbox = await Inbox.restore(context, channels, config.settings);
-    const speech = await Speech.restore(context, channels, inbox, (id) => rereadBlob({ channels, inbox }, id, "agent"));
+    const speech = await Speech.restore(context, channels, inbox, (id) =>
+      rereadBlob({ channels, inbox }, id, "agent"),
+    );
     const relay = await Relay.restore(context, {
       inbox,
       spill: (content) => inbox.spill(content),

@@ -63,7 +63,8 @@ export class Redactor {
 
   #isShortSecret(text: string, ...labels: string[]): boolean {
     return this.#short.some(
-      ({ value, labelled }) => text === value && labels.some((label) => `${label}=${text}`.search(labelled) >= 0),
+      ({ value, labelled }) =>
+        text === value && labels.some((label) => `${label}=${text}`.search(labelled) >= 0),
     );
   }
 }

@@ -44,7 +44,12 @@ export class Speech {
   readonly #acceptance: Acceptance;
 
   /** Writes nothing. */
-  static async restore(context: AgentContext, channels: Channels, inbox: Inbox, findBlob: FindBlob): Promise<Speech> {
+  static async restore(
+    context: AgentContext,
+    channels: Channels,
+    inbox: Inbox,
+    findBlob: FindBlob,
+  ): Promise<Speech> {
     const destinations = new Destinations(context.trace, channels, inbox);
     const outbox = new Outbox(context, await Ledger.restore(context, inbox.chronicle), inbox, destinations);
     return new Speech(channels, new PostRates(context), outbox, findBlob);

@@ -17,7 +17,8 @@ async function withMediaInlined<Event extends InboxEvent>(event: Event, inbox: I
   }
   if (!("content" in event)) return event;
   const inlined = async (block: ContentBlock) => {
-    const found = block.blobId === undefined ? undefined : await withBlobsInlined([block], (id) => inbox.blob(id));
+    const found =
+      block.blobId === undefined ? undefined : await withBlobsInlined([block], (id) => inbox.blob(id));
     return Array.isArray(found) ? found : [block];
   };
   return { ...event, content: (await Array.fromAsync(event.content, inlined)).flat() };

@@ -54,7 +54,12 @@ export type WorkInput =
   | { kind: "dropped" };
 
 /** What becomes of a piece of work. `done` acknowledges its events. Undefined: the input doesn't apply to it now. */
-export function step(work: Work, input: WorkInput, nowMs: number, mayPark: boolean): Work | "done" | undefined {
+export function step(
+  work: Work,
+  input: WorkInput,
+  nowMs: number,
+  mayPark: boolean,
+): Work | "done" | undefined {
   switch (input.kind) {
     case "taken":
       if (work.state !== "waiting" || work.retryAtMs > nowMs) return undefined;
@@ -72,7 +77,12 @@ export function step(work: Work, input: WorkInput, nowMs: number, mayPark: boole
   }
 }
 
-function afterEnd(work: Work, input: Extract<WorkInput, { kind: "ended" }>, nowMs: number, mayPark: boolean): Work | "done" {
+function afterEnd(
+  work: Work,
+  input: Extract<WorkInput, { kind: "ended" }>,
+  nowMs: number,
+  mayPark: boolean,
+): Work | "done" {
   if (input.end === "completed") return "done";
   const ended = { ...commonOf(work), lastEnd: input.end };
   const givenUp: Work = mayPark

@@ -232,7 +232,11 @@ export class Session {
     this.#silence?.refresh();
     const call = this.#transcript?.call(toolCall);
     const server = call && this.#profile.serverOf(call);
-    const names = [call?.kind ?? "other", call?.name ?? [], typeof server === "string" ? toolsOf(server) : []].flat();
+    const names = [
+      call?.kind ?? "other",
+      call?.name ?? [],
+      typeof server === "string" ? toolsOf(server) : [],
+    ].flat();
     // Leaving the mode would end all asking.
     const permitted =
       call && call.kind !== "switch_mode" && (server === SERVER_NAME || names.some(this.#allows));

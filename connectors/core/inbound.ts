@@ -9,6 +9,7 @@ import { pushSet } from "./manifest.js";
 import type { Parts } from "./parts.js";
 import type { Author, ChatEvent } from "./platform.js";
 import type { Progress } from "./progress.js";
+import { isKnown, noteTold, numbered } from "./reactions.js";
 import { keyOf, Recent } from "./recent.js";
 import { addressesBot, messageFor, pushFor, strangerPush } from "./wire.js";
 
@@ -58,6 +59,7 @@ export class Inbound {
     const heard = memory.heard.get(key);
     // An edit that was looked up can be overtaken by a newer one that came live.
     if (reported.kind === "edit" && reported.atMs < (heard?.editedAtMs ?? 0)) return;
+    if (reported.kind === "reaction" && isKnown(memory, reported)) return;
     const original = seen.get(key) ?? heard;
     const author = reported.author ?? original?.author;
     const threadId = reported.threadId ?? (original ?? memory.posts.get(key))?.threadId;
@@ -76,11 +78,20 @@ export class Inbound {
     const files = wanted
       ? await new Downloads().blocksFor(attachments)
       : attachments.map((attachment) => mentionOf(attachment, "the channel wasn't open"));
-    await this.#handOver(event, files);
+    await this.#handOver(event.kind === "reaction" ? numbered(memory, event) : event, files);
     if (event.kind === "deletion") memory.heard.delete(key);
-    else if (event.kind !== "reaction" && this.parts.adapter.findAgain && (wanted || heard)) {
+    else if (event.kind === "reaction") noteTold(memory, event);
+    else if (this.parts.adapter.findAgain && (wanted || heard)) {
       const editedAtMs = event.lastEdit?.atMs ?? heard?.editedAtMs;
-      memory.heard.set(key, { threadId, author: event.author, sentAtMs: event.sentAtMs, editedAtMs });
+      // A message that is first met in an edit may have reactions that the host knows, and we don't.
+      const reactions = heard || event.kind === "edit" ? heard?.reactions : {};
+      memory.heard.set(key, {
+        threadId,
+        author: event.author,
+        sentAtMs: event.sentAtMs,
+        editedAtMs,
+        reactions,
+      });
     }
   }
 

@@ -22,12 +22,24 @@ const chatSchema = z.object({
   broughtBy: z.union([z.string(), z.literal(true)]).optional(),
 }) satisfies z.ZodType<Chat>;
 
+/**
+ * What the host was last told of each person's emoji, by `reactionKey`. `found`: a look-up told it, and no event.
+ * Without this record, a message isn't searched for missed reactions.
+ */
+const reactionsSchema = z
+  .record(
+    z.string(),
+    z.object({ on: z.boolean(), atMs: z.number(), changes: z.int(), found: z.boolean().optional() }),
+  )
+  .optional();
+
 /** The messages that one post became. */
 const postSchema = z.object({
   chatId: z.string(),
   threadId: z.string().optional(),
   textIds: z.array(z.string()),
   fileIds: z.array(z.string()),
+  reactions: reactionsSchema,
 });
 export type OwnPost = z.infer<typeof postSchema>;
 
@@ -37,6 +49,7 @@ const heardSchema = z.object({
   author: z.object({ id: z.string(), name: z.string(), bot: z.boolean().optional() }),
   sentAtMs: z.number(),
   editedAtMs: z.number().optional(),
+  reactions: reactionsSchema,
 });
 
 const savedSchema = z.object({

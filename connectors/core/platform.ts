@@ -88,6 +88,8 @@ export interface Adapter<Text = unknown> {
    * It throws rather than leave out one that it can't tell about.
    */
   findAgain?(place: Place, ids: string[]): Promise<Message[]>;
+  /** Names someone whose reaction was found after a gap. It goes with `findAgain`. */
+  person?(id: string): Promise<Author>;
   /** Chats that `chats` doesn't list, in which something was said from `sinceMs` on. */
   chatsActiveSince?(sinceMs: number): Promise<Chat[]>;
   close(): Promise<void>;
@@ -151,8 +153,19 @@ export interface Message extends MessageRef {
   mentionsAll?: boolean;
   /** For `findAgain`. Its `changeId` is that of the edit's own event. */
   lastEdit?: { changeId: string; atMs: number };
+  /** For `findAgain`. */
+  reactions?: Tally[];
   /** The message that it answers. */
   replyTo?: { id: string; byBot: boolean };
+}
+
+/** Those who have reacted to a message with one emoji. */
+export interface Tally {
+  /** As a reaction's event has it. */
+  emoji: string;
+  count: number;
+  /** Fewer than `count` where the platform names only the first. */
+  authorIds(): Promise<string[]>;
 }
 
 export interface Attachment {
@@ -179,8 +192,14 @@ interface Change extends MessageRef {
 export type Edit = Omit<Message, "kind"> & Change & { kind: "edit" };
 /** `author` wrote the message. Without it the core goes by the messages it has seen. */
 export type Deletion = Change & { kind: "deletion"; author?: Author };
-/** `author` reacted. */
-export type Reaction = Change & { kind: "reaction"; author: Author; emoji: string; removed: boolean };
+/** `author` reacted. The core sets `found` on one that it found by a look-up at `atMs`. */
+export type Reaction = Change & {
+  kind: "reaction";
+  author: Author;
+  emoji: string;
+  removed: boolean;
+  found?: true;
+};
 
 /** The core drops the bot's own. */
 export type ChatEvent = Message | Edit | Deletion | Reaction;

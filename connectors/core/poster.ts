@@ -43,6 +43,7 @@ export class Poster {
   async #post(place: Place, pieces: Piece<unknown>[], deadlineMs: number): Promise<JsonObject> {
     const { adapter, attempts, memory } = this.parts;
     const post: OwnPost = { chatId: place.chat.id, threadId: place.threadId, textIds: [], fileIds: [] };
+    if (adapter.findAgain) post.reactions = {};
     let messageId: string | undefined;
     const receipt = () => ({
       delivered: true,

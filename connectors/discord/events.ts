@@ -7,7 +7,7 @@ import {
 } from "discord-api-types/v10";
 import type { ChatEvent, Listener } from "../core/platform.js";
 import type { Directory } from "./directory.js";
-import type { Reader } from "./messages.js";
+import { emojiOf, type Reader } from "./messages.js";
 
 /** A pin or a link preview updates a message too, and it still bears the time of its last edit, however old. */
 const OLDEST_NEW_EDIT_MS = 3_600_000;
@@ -71,15 +71,13 @@ export class Events {
     const place = this.listener.allows(user_id) && (await this.directory.place(channel_id));
     if (!place) return [];
     const author = await this.directory.person(user_id);
-    // A server's own emoji has an id, and loses its name when it is deleted.
-    const shown = emoji.id ? `:${emoji.name ?? "unknown"}:` : (emoji.name ?? "");
     return [
       {
         kind: "reaction",
         ...place,
         id: message_id,
         author,
-        emoji: shown,
+        emoji: emojiOf(emoji),
         removed,
         changeId,
         atMs: Date.now(),

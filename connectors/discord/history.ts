@@ -1,16 +1,18 @@
 import {
   ChannelType,
+  ReactionType,
   Routes,
   type APIMessage,
   type APIThreadChannel,
+  type APIUser,
   type RESTGetAPIChannelThreadsArchivedPublicResult as ArchivedThreads,
   type RESTGetAPIGuildThreadsResult as ActiveThreads,
 } from "discord-api-types/v10";
 import { Refused } from "../core/errors.js";
-import type { Chat, Message, MessageRef, Place } from "../core/platform.js";
+import type { Chat, Message, MessageRef, Place, Tally } from "../core/platform.js";
 import { DiscordRefusal, isSnowflake, unlessRefused, type Api } from "./api.js";
 import { FORUMS, type Channel, type Directory } from "./directory.js";
-import type { Reader } from "./messages.js";
+import { emojiOf, type Reader } from "./messages.js";
 
 /** The largest page that Discord gives. */
 const PAGE = 100;
@@ -73,11 +75,33 @@ export class History {
     for (let left = ids.map(BigInt).sort((a, b) => Number(a - b)); left[0] !== undefined;) {
       const page = await this.#page(channel, { after: String(left[0] - 1n) });
       if (page.length === 0) await this.#requireHistory(channel, String(left[0]));
-      found.push(...this.#read(place, page));
+      for (const raw of page) {
+        const message = this.reader.message(place, raw);
+        if (message) found.push({ ...message, reactions: this.#tallies(raw) });
+      }
       const lastId = page[PAGE - 1]?.id;
       left = lastId ? left.filter((id) => id > BigInt(lastId)) : [];
     }
     return found;
+  }
+
+  /** A message has only counts. Super reactions are listed apart, and the bot's own needs no request. */
+  #tallies({ channel_id, id, reactions = [] }: APIMessage): Tally[] {
+    return reactions.flatMap(({ emoji, count_details: { normal, burst }, me }) => {
+      const name = emoji.id ? `${emoji.name}:${emoji.id}` : (emoji.name ?? "");
+      const route = Routes.channelMessageReaction(channel_id, id, name);
+      const tally = (type: ReactionType, count: number): Tally => ({
+        emoji: emojiOf(emoji),
+        count,
+        authorIds: async () =>
+          (await this.api.get<APIUser[]>(route, { type, limit: PAGE })).map(({ id }) => id),
+      });
+      const hasOthers = normal > Number(me);
+      return [
+        hasOthers ? tally(ReactionType.Normal, normal) : [],
+        burst ? tally(ReactionType.Burst, burst) : [],
+      ].flat();
+    });
   }
 
   async *#walk(place: Place, channel: Channel, firstId: string): AsyncGenerator<Message, void> {

@@ -34,6 +34,7 @@ export const platform: Platform<Settings, string> = {
       history: (chat, limit, before) => history.before(chat, limit, before),
       missed: (chat, sinceMs) => history.since(chat, sinceMs),
       findAgain: (place, ids) => history.findAgain(place, ids),
+      person: (id) => directory.person(id),
       close: () => socket.close(),
     };
   },

@@ -1,5 +1,12 @@
 // Reads a Discord message. Events and history give the same fields, so both come through here.
-import { ComponentType, EmbedType, MessageType, type APIEmbed, type APIMessage } from "discord-api-types/v10";
+import {
+  ComponentType,
+  EmbedType,
+  MessageType,
+  type APIEmbed,
+  type APIMessage,
+  type APIPartialEmoji,
+} from "discord-api-types/v10";
 import type { Attachment, Listener, Message, Place } from "../core/platform.js";
 import { authorOf, FORUMS, type Directory } from "./directory.js";
 
@@ -13,6 +20,9 @@ const SPOKEN = [
 
 /** A person, a role, a channel or a server's own emoji. */
 const REFERENCE = /<(@!?|@&|#|a?(:\w+:))(\d+)>/g;
+
+/** A server's own emoji has an id, and loses its name when it is deleted. */
+export const emojiOf = ({ id, name }: APIPartialEmoji) => (id ? `:${name ?? "unknown"}:` : (name ?? ""));
 
 export class Reader {
   constructor(

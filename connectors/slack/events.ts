@@ -1,12 +1,11 @@
 import type { AppMentionEvent, MessageChangedEvent, MessageEvent, SlackEvent } from "@slack/types";
-import { unicodeOf } from "../core/emoji.js";
 import { Misconfigured } from "../core/errors.js";
 import type { Chat, ChatEvent, Listener } from "../core/platform.js";
 import { FIXES } from "./api.js";
 import type { Directory } from "./directory.js";
 import type { History } from "./history.js";
 import type { Identity } from "./identity.js";
-import { msOf, threadOf, type Reader, type SlackMessage } from "./messages.js";
+import { emojiOf, msOf, threadOf, type Reader, type SlackMessage } from "./messages.js";
 
 type ReactionEvent = Extract<SlackEvent, { type: "reaction_added" | "reaction_removed" }>;
 
@@ -130,7 +129,6 @@ export class Events {
     if (!chat) return [];
     // The event doesn't name the thread. Later messages wait behind this look-up, so it gets one try.
     const target = await this.history.find(chat, item.ts).catch(() => undefined);
-    const [name = ""] = reaction.split("::skin-tone");
     return [
       {
         kind: "reaction",
@@ -138,7 +136,7 @@ export class Events {
         threadId: target && threadOf(target),
         id: item.ts,
         author: await this.directory.person(user),
-        emoji: unicodeOf(name) ?? `:${name}:`,
+        emoji: emojiOf(reaction),
         removed: type === "reaction_removed",
         changeId: `${event_ts}:${user}`,
         atMs: msOf(event_ts),

@@ -53,6 +53,7 @@ export const platform: Platform<Settings, SlackText> = {
       history: (chat, limit, before) => history.before(chat, limit, before),
       missed: (chat, sinceMs) => history.since(chat, sinceMs),
       findAgain: (place, ids) => history.findAgain(place, ids),
+      person: (id) => directory.person(id),
       close() {
         clearInterval(tokenCheck);
         return socket.close();

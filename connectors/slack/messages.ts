@@ -1,6 +1,7 @@
 // Reads a Slack message. Events and history give the same fields, so both come through here.
 import { hash } from "node:crypto";
 import type { ConversationsHistoryResponse } from "@slack/web-api";
+import { unicodeOf } from "../core/emoji.js";
 import type { Attachment, Chat, Listener, Message } from "../core/platform.js";
 import { unlessRefused, type Api } from "./api.js";
 import { onlyRepeats, wordsOfBlocks } from "./blocks.js";
@@ -25,6 +26,12 @@ export const msOf = (ts: string) => Math.floor(Number(ts) * 1000);
 
 /** A thread's first message names itself as the thread, and stands at the channel's root. */
 export const threadOf = ({ ts, thread_ts }: SlackMessage) => (thread_ts === ts ? undefined : thread_ts);
+
+/** A reaction's name as the emoji, without its skin tone. A workspace's own keeps its name. */
+export function emojiOf(reaction: string): string {
+  const [name = ""] = reaction.split("::skin-tone");
+  return unicodeOf(name) ?? `:${name}:`;
+}
 
 export class Reader {
   constructor(
@@ -63,6 +70,11 @@ export class Reader {
       lastEdit: editedAt
         ? { changeId: `${editedAt}:${hash("sha256", written).slice(0, 8)}`, atMs: msOf(editedAt) }
         : undefined,
+      reactions: raw.reactions?.map(({ name = "", users = [], count = users.length }) => ({
+        emoji: emojiOf(name),
+        count,
+        authorIds: async () => users,
+      })),
       replyTo: threadId ? { id: threadId, byBot: starterId === this.self.userId } : undefined,
     };
   }

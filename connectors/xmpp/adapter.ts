@@ -74,7 +74,9 @@ export function adapterFor({ connection, rooms, conversations, files, chats }: P
       const { sharedId } = await idsOf(message);
       if (sharedId === undefined)
         throw new Refused("the room gave that message no id, so it can't be reacted to");
-      const others = conversations.reactionsOf(message.chat, message.id, self).filter((one) => one !== emoji);
+      const others = (
+        await beforeActing(() => conversations.reactionsOf(message.chat, message.id, self))
+      ).filter((one) => one !== emoji);
       const all = remove ? others : [...others, emoji];
       const reactions = all.map((one) => xml("reaction", {}, one));
       await send(message, xml("reactions", { xmlns: NS.reactions, id: sharedId }, ...reactions), store());

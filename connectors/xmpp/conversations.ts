@@ -62,9 +62,28 @@ export class Conversations {
     return identity;
   }
 
-  /** One author's reactions to a message. Each stanza replaces them all. */
-  reactionsOf(chat: Chat, messageId: string, authorId: string): string[] {
-    return this.#reactions.get(keyOf(chat.id, messageId, authorId)) ?? [];
+  /**
+   * One author's reactions to a message, now or just `before` a stanza. Each stanza replaces them all, and what we
+   * remember is lost in a restart and too new for one that is read again, so the archive is asked for the last one.
+   */
+  async reactionsOf(chat: Chat, messageId: string, authorId: string, before?: Said): Promise<string[]> {
+    const known = this.#reactions.get(keyOf(chat.id, messageId, authorId));
+    const scope = this.#scopeOf(chat);
+    if (!scope || (before ? before.archiveId === undefined : known)) return known ?? [];
+    const earlier: Said[] = [];
+    let isWhole = false;
+    for await (const archived of this.parts.archive.backwards(scope, before?.archiveId, SEARCHED_STANZAS)) {
+      const said = this.read(archived);
+      if (said?.chat.id !== chat.id) continue;
+      if ((isWhole = said.id === messageId)) break;
+      if (said.reacts && said.author.id === authorId) earlier.push(said);
+    }
+    const { archiveId, senderId } = this.#known.get(keyOf(chat.id, messageId)) ?? {};
+    const last = earlier.find(({ reacts }) => {
+      const to = reacts?.to ?? "";
+      return [archiveId, senderId].includes(to) || this.#known.get(keyOf(chat.id, to))?.id === messageId;
+    });
+    return last?.reacts?.emoji.slice(0, MOST_REACTIONS) ?? ((!isWhole && known) || []);
   }
 
   setReactions(chat: Chat, messageId: string, authorId: string, emoji: string[]): void {
@@ -89,10 +108,8 @@ export class Conversations {
     if (retracts) return change && own ? [{ ...change, kind: "deletion" }] : [];
     if (reacts) {
       if (!change) return [];
-      const [before, after] = [
-        this.reactionsOf(chat, change.id, author.id),
-        reacts.emoji.slice(0, MOST_REACTIONS),
-      ];
+      const before = await this.reactionsOf(chat, change.id, author.id, said).catch((): string[] => []);
+      const after = reacts.emoji.slice(0, MOST_REACTIONS);
       this.setReactions(chat, change.id, author.id, after);
       return [...new Set([...before, ...after])]
         .filter((emoji) => before.includes(emoji) !== after.includes(emoji))

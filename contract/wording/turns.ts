@@ -54,7 +54,11 @@ export function promptOf(
 
 export function workTroubles(
   agentId: string,
-  { parkedCount: parked, hasRoomToPark, isFull }: { parkedCount: number; hasRoomToPark: boolean; isFull: boolean },
+  {
+    parkedCount: parked,
+    hasRoomToPark,
+    isFull,
+  }: { parkedCount: number; hasRoomToPark: boolean; isFull: boolean },
 ): Trouble[] {
   if (parked === 0 && !isFull) return [];
   const turns = `/admin/agents/${encodeURIComponent(agentId)}/turns`;

@@ -62,10 +62,13 @@ test.for(NAMES)(
     await say(first);
 
     const notingPid = ["sh", "-c", 'echo $$ > "$HOME/pid"; exec "$@"', "sh"];
-    start(["run", "--url", origin("Console"), "--allow", "mcp__notebook__*", "--", ...notingPid, ...command], {
-      cwd: home,
-      env: { PATH, HOME: home, MCPL_TOKEN, HTTP_PROXY: model.url, HTTPS_PROXY: model.url, ...env },
-    });
+    start(
+      ["run", "--url", origin("Console"), "--allow", "mcp__notebook__*", "--", ...notingPid, ...command],
+      {
+        cwd: home,
+        env: { PATH, HOME: home, MCPL_TOKEN, HTTP_PROXY: model.url, HTTPS_PROXY: model.url, ...env },
+      },
+    );
 
     await expect.poll(said, PATIENCE).toEqual([first, "Noted."]);
     expect(demo()).not.toContain("built-in");

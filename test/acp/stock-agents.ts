@@ -6,7 +6,8 @@ const server = (name: string) => ({
   args: [join(import.meta.dirname, "own-server.js"), name],
 });
 const [DIARY, NOTEBOOK] = [server("diary"), server("notebook")];
-const asToml = ({ command, args }: typeof DIARY) => `{ command = "${command}", args = ${JSON.stringify(args)} }`;
+const asToml = ({ command, args }: typeof DIARY) =>
+  `{ command = "${command}", args = ${JSON.stringify(args)} }`;
 const resource = { server: "diary", uri: "diary://today" };
 const run = (command: string) => ({ command, description: "Run it" });
 

@@ -60,7 +60,7 @@ export interface Stage {
   /** These three are done by `friend`. `delete` is absent where the platform doesn't tell bots. */
   edit(message: Said, text: string): Promise<void>;
   delete?(message: Said): Promise<void>;
-  react(message: Said, emoji: "👍"): Promise<void>;
+  react(message: Said, emoji: "👍", isAdded?: boolean): Promise<void>;
 
   /** Oldest first, without those that were deleted. */
   posts(): BotPost[];

@@ -15,7 +15,10 @@ test.each([
   ["a byte-order mark and a long key", `\ufeff${call(`{"${long}":1}`)}`],
   ["a stray comma", call(`["${long}",]`)],
 ])("a large frame with %s is read in steps as it would be at once", (_, text) => {
-  const [data, redactor] = [Buffer.from(text), new Redactor([{ name: "token", value: SECRET, kind: "named" }])];
+  const [data, redactor] = [
+    Buffer.from(text),
+    new Redactor([{ name: "token", value: SECRET, kind: "named" }]),
+  ];
   const steps = readLargeFrame(data, redactor);
   let step = steps.next();
   while (!step.done) step = steps.next();

@@ -148,8 +148,10 @@ test("a value that only looks like a secret stays in ids, however their keys are
 
 function redacted(env: Record<string, string>, result: unknown) {
   const message = { result };
-  return new Redactor(secretsOf({ endpoint: nodeEndpoint([], env) })).message(message, JSON.stringify(message))
-    .result as any;
+  return new Redactor(secretsOf({ endpoint: nodeEndpoint([], env) })).message(
+    message,
+    JSON.stringify(message),
+  ).result as any;
 }
 const SHORT = { DB_PASS: "swordfish" };
 const base64 = (bytes: string) => Buffer.from(bytes, "latin1").toString("base64");

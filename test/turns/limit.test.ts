@@ -31,7 +31,11 @@ test("parked work stops no other conversation, and what can't be parked is tried
   const fourth = await take(gateway);
   expect(textsOf(fourth)).toEqual(["d"]);
   await end(gateway, fourth);
-  expect(await workOf(gateway)).toMatchObject([{ state: "parked" }, { state: "parked" }, { state: "waiting" }]);
+  expect(await workOf(gateway)).toMatchObject([
+    { state: "parked" },
+    { state: "parked" },
+    { state: "waiting" },
+  ]);
   expect(JSON.stringify((await gateway.admin.get("/admin/agents")).body)).toContain("No more can be");
   await expectNoWork(gateway, 60);
   await new Promise((resolve) => setTimeout(resolve, 840_000));

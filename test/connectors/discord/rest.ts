@@ -129,6 +129,8 @@ export class Rest {
       this.world.delete(message);
     },
 
+    "GET /channels/*/messages/*/reactions/*": ({ ids, query }): APIUser[] =>
+      [...(this.world.reactors.get(`${this.#message(ids).id} ${ids[2]}`) ?? [])].slice(0, limitOf(query)),
     "PUT /channels/*/messages/*/reactions/*/@me": ({ ids }) => this.#react(ids, true),
     "DELETE /channels/*/messages/*/reactions/*/@me": ({ ids }) => this.#react(ids, false),
 

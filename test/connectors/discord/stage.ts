@@ -122,8 +122,8 @@ export class DiscordStage extends SocketStage implements Stage {
     this.world.delete(this.message(said));
   }
 
-  async react(said: Said, name: string) {
-    this.world.react(this.message(said), PEOPLE.friend, { id: null, name });
+  async react(said: Said, name: string, isAdded = true) {
+    this.world.react(this.message(said), PEOPLE.friend, { id: null, name }, isAdded);
   }
 
   message({ id }: Pick<Said, "id">): APIMessage {

@@ -47,6 +47,8 @@ export class World {
   /** What a channel takes away from the bot's permissions. Its threads inherit that. */
   readonly denied = new Map<string, bigint>();
   /** The emoji that the bot has put on each message. */
+  /** By a message's id and an emoji as a path names it. */
+  readonly reactors = new Map<string, Set<APIUser>>();
   readonly ownReactions = new Map<string, Set<string>>();
   readonly #messages = new Map<string, APIMessage[]>();
   #lastId = 0n;
@@ -207,6 +209,20 @@ export class World {
   react(message: APIMessage, person: APIUser, emoji: { id: string | null; name: string }, isAdded = true) {
     const { channel_id, id: message_id } = message;
     const { guild_id } = this.channels.get(channel_id)!;
+    const key = `${message_id} ${emoji.id ? `${emoji.name}:${emoji.id}` : emoji.name}`;
+    const people = this.reactors.getOrInsert(key, new Set());
+    people[isAdded ? "add" : "delete"](person);
+    const [count, me] = [people.size, people.has(BOT)];
+    const tally = {
+      emoji,
+      count,
+      count_details: { normal: count, burst: 0 },
+      me,
+      me_burst: false,
+      burst_colors: [],
+    };
+    const others = (message.reactions ?? []).filter((each) => each.emoji.name !== emoji.name);
+    message.reactions = count > 0 ? [...others, tally] : others;
     const d = { user_id: person.id, channel_id, message_id, guild_id, emoji, burst: false, type: 0 };
     const dispatch: Dispatch = isAdded
       ? { t: Event.MessageReactionAdd, d }

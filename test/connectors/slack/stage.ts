@@ -96,8 +96,8 @@ export class SlackStage extends SocketStage implements Stage {
     this.workspace.delete(chatId, id);
   }
 
-  async react({ chatId, id }: Said) {
-    this.workspace.react(chatId, id, PEOPLE.friend, "+1");
+  async react({ chatId, id }: Said, _emoji?: string, isAdded = true) {
+    this.workspace.react(chatId, id, PEOPLE.friend, "+1", isAdded);
   }
 
   posts(): BotPost[] {

@@ -86,6 +86,43 @@ export function outageTests(world: World): void {
     expect(await countHeard(/(new|live)\d/g)).toEqual(["live0", "new1", "new3"]);
   });
 
+  test("reactions added and taken back while the connector is away arrive once, to its own posts too", async () => {
+    const { stage, gateway, connected } = world;
+    const said = [];
+    for (const text of ["kept", "taken back", "added"]) said.push(await stage.say({ in: "group", text }));
+    const { posts } = await publish(world, { content: "any objections?" });
+    said.push(await until("the post to show", () => posts()[0]));
+    const reactions = async () =>
+      (await gateway.events())
+        .filter(({ tags }) => tags?.some((tag: string) => tag.startsWith("chat:reaction")))
+        .map(({ messageId, tags, author }) => {
+          expect(author.id).toBe(stage.authorIds.friend);
+          const n = said.findIndex(({ id }) => id === messageId);
+          return `${n}${tags.includes("chat:reaction") ? "+" : "-"}`;
+        })
+        .sort();
+    for (const n of [0, 1]) await stage.react(said[n], "👍");
+    await expect.poll(reactions).toEqual(["0+", "1+"]);
+    const whileAway = async (act: () => Promise<unknown>) => {
+      await connected.order("disconnect");
+      await until("the connector to end", () => connected.connectorPid() === undefined);
+      await act();
+      await connected.order("connect");
+    };
+    // A post's receipt waits for the connector to save what it knows.
+    await publish(world, { content: "back soon" });
+    await whileAway(async () => {
+      await stage.react(said[1], "👍", false);
+      await stage.react(said[2], "👍");
+    });
+    await expect.poll(reactions).toEqual(["0+", "1+", "1-", "2+"]);
+    // This time it has had no moment to save.
+    await whileAway(() => stage.react(said[3], "👍"));
+    await expect.poll(reactions).toEqual(["0+", "1+", "1-", "2+", "3+"]);
+    await stage.react(said[1], "👍");
+    await expect.poll(reactions).toEqual(["0+", "1+", "1+", "1-", "2+", "3+"]);
+  });
+
   test("a revoked token takes the server down, and doctor names the fix", async () => {
     const { stage, gateway, connected } = world;
     onTestFinished(async () => {

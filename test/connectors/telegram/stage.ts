@@ -90,9 +90,10 @@ export async function startStage(): Promise<TelegramStage> {
       const edited = Object.assign(api.find(chatId, id), { text, edit_date: now() });
       api.send({ edited_message: edited as Update["edited_message"] });
     },
-    async react({ chatId, id }, emoji) {
+    async react({ chatId, id }, emoji, isAdded = true) {
       const { chat, message_id } = api.find(chatId, id);
-      const change = { old_reaction: [], new_reaction: [{ type: "emoji", emoji } as const] };
+      const one = [{ type: "emoji", emoji } as const];
+      const change = { old_reaction: isAdded ? [] : one, new_reaction: isAdded ? one : [] };
       api.send({ message_reaction: { chat, message_id, user: PEOPLE.friend, date: now(), ...change } });
     },
 

@@ -164,10 +164,11 @@ export async function startStage(): Promise<XmppStage> {
         store(),
       );
     },
-    async react(said, emoji) {
+    async react(said, emoji, isAdded = true) {
+      const all = isAdded ? [xml("reaction", {}, emoji)] : [];
       await sendTo(
         said,
-        xml("reactions", { xmlns: "urn:xmpp:reactions:0", id: sharedId(said) }, xml("reaction", {}, emoji)),
+        xml("reactions", { xmlns: "urn:xmpp:reactions:0", id: sharedId(said) }, ...all),
         store(),
       );
     },
