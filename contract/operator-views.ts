@@ -1,10 +1,11 @@
 // What the operator is shown, which the gateway, its commands and the console share.
 import { z } from "zod";
 import { contentBlock } from "./events.js";
+import { impact } from "./manifest-change.js";
 import { draftView, postView, SPEECH_LIMITS } from "./posts.js";
 import { REACHES } from "./reach.js";
-import { serverProtocolView } from "./server-protocol.js";
 import { serverView } from "./shapes.js";
+import { TOOL_CLASSES } from "./tool-classes.js";
 import { troubleSchema } from "./troubles.js";
 
 const reachChange = z.object({ reach: z.enum(REACHES), at: z.string() });
@@ -45,6 +46,27 @@ const turnedAway = z.object({
   lastAt: z.string(),
 });
 export type TurnedAway = z.infer<typeof turnedAway>;
+
+/** What the operator is shown of a server's side of MCPL. Another replica may be older, and leave all of it out. */
+export const serverProtocolView = z
+  .object({
+    configuredUri: z.string().describe("An `mcpl://` address as it was written."),
+    canonicalUri: z.string(),
+    resolvedTransport: z.string(),
+    featureSets: z.array(z.object({ name: z.string(), on: z.boolean() })).describe("The first 100."),
+    manifestChange: z.object({ at: z.string(), impacts: z.array(impact) }).describe("The latest receipt."),
+    observes: z.array(z.looseObject({})).describe("The rules of its `tools/observe`."),
+    toolClasses: z
+      .array(
+        z.object({
+          tool: z.string(),
+          classes: z.array(z.enum(TOOL_CLASSES)),
+          source: z.enum(["override", "server"]),
+        }),
+      )
+      .describe("Unclassed tools are left out."),
+  })
+  .partial();
 
 export const adminServerView = serverView.extend({
   ...serverProtocolView.shape,

@@ -74,6 +74,17 @@ export function outcome(
 /** The call did all that it asked for. */
 export const done = (text: string, data?: Outcome["data"]) => outcome("done", "done", "none", text, data);
 
+/** The outcomes that share an effect and a next step. */
+const meaning = (effect: Effect, next: Next) => (code: Code, text: string, data?: Outcome["data"]) =>
+  outcome(code, effect, next, text, data);
+
 /** Nothing took effect, and only a different call can work. */
-export const wrongCall = (code: Code, text: string, data?: Outcome["data"]) =>
-  outcome(code, "none", "fix-call", text, data);
+export const wrongCall = meaning("none", "fix-call");
+/** Nothing took effect, and the same call can work later. */
+export const notNow = meaning("none", "retry-later");
+/** Nothing took effect, and only the operator can change that. */
+export const needsOperator = meaning("none", "ask-operator");
+/** Nothing took effect, and there is nothing to retry. */
+export const noEffect = meaning("none", "none");
+/** Something may have taken effect, so a blind repeat could do it twice. */
+export const inDoubt = meaning("unknown", "check-first");

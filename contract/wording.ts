@@ -1,4 +1,3 @@
-import type { Outcome } from "./outcome.js";
 import { DECISION_WORDING } from "./wording/decision.js";
 import { DECLINE_WORDING } from "./wording/decline.js";
 import { GENERAL_WORDING } from "./wording/general.js";
@@ -9,6 +8,8 @@ import { RELAY_WORDING } from "./wording/relay.js";
 import { REMINDER_WORDING } from "./wording/reminders.js";
 import { RESOURCE_WORDING } from "./wording/resources.js";
 import { SPEECH_WORDING } from "./wording/speech.js";
+import { storeObstacle } from "./obstacle.js";
+import type { Outcome } from "./outcome.js";
 
 /** The one table from what happened to what the agent is told. */
 const WORDING = {
@@ -34,3 +35,10 @@ export type Finding<K extends Kind = Kind> = {
 export function outcomeOf(finding: Finding): Outcome {
   return (WORDING[finding.kind] as (finding: Finding) => Outcome)(finding);
 }
+
+/** `problem` is a clause without its full stop. */
+export const invalid = (problem: string) => ({ kind: "invalid-arguments", problem }) as const;
+
+/** For a change to the agent's own state that wasn't, or may not have been, stored. */
+export const notSaved = (status: "refused" | "unconfirmed") =>
+  ({ kind: "not-saved", obstacle: storeObstacle(status) }) as const;

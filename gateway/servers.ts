@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { isoTime } from "../util/clock.js";
-import type { ReachChange } from "../contract/operator-views.js";
-import type { serverProtocolView } from "../contract/server-protocol.js";
+import type { ReachChange, serverProtocolView } from "../contract/operator-views.js";
 import type { serverView } from "../contract/shapes.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { ChangeResult } from "../queue/change.js";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { parseJson } from "../util/json.js";
 import { partitionPoint } from "../util/partition-point.js";
 import type { Desired } from "../contract/channel-state.js";
-import type { Finding } from "../contract/wording.js";
+import { invalid, type Finding } from "../contract/wording.js";
 import { causeOf } from "../contract/wording/obstacles.js";
 import { capitalised } from "../contract/wording/phrases.js";
 import type { Channel, ServerChannels } from "./channel.js";
@@ -48,7 +48,7 @@ export function listChannels(
   missedIn: (channel: Channel) => number,
 ): Finding {
   const after = query.cursor === undefined ? ["", ""] : readCursor(query.cursor);
-  if (!after) return { kind: "invalid-arguments", problem: "cursor isn't one that channel_list gave" };
+  if (!after) return invalid("cursor isn't one that channel_list gave");
   const [afterServer = "", afterChannel = ""] = after;
   const found: Channel[] = [];
   let total = 0;

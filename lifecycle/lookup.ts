@@ -1,5 +1,5 @@
 import { distance } from "fastest-levenshtein";
-import type { Finding } from "../contract/wording.js";
+import { invalid, type Finding } from "../contract/wording.js";
 import { named } from "../contract/wording/phrases.js";
 import { reachObstacle } from "../reach/obstacles.js";
 import { nameStem, plainName } from "./catalogue.js";
@@ -53,8 +53,7 @@ export const ambiguous = (asked: string, matches: Channel[]): LookupFailure => (
 
 export function noSuchServer(serverId: string, all: ServerChannels[]): Finding<"invalid-arguments"> {
   const yours = all.slice(0, MOST_CANDIDATES).map(({ link }) => named(link.id));
-  const problem = `you have no server ${named(serverId)} (yours: ${yours.join(", ") || "none"})`;
-  return { kind: "invalid-arguments", problem };
+  return invalid(`you have no server ${named(serverId)} (yours: ${yours.join(", ") || "none"})`);
 }
 
 /** Why nothing among `searched` has this name. */

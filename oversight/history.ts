@@ -1,4 +1,4 @@
-import type { Finding } from "../contract/wording.js";
+import { invalid, type Finding } from "../contract/wording.js";
 import type { HistoryPage, PastMessage } from "../contract/wording/history.js";
 import { ChronicleReader, END } from "../inbox/chronicle/reader.js";
 import { hasRole, isRef, justBefore, msOf, TOPICS, type Ref } from "../inbox/chronicle/refs.js";
@@ -33,8 +33,6 @@ interface Question {
   before?: string;
   limit: number;
 }
-
-const invalid = (problem: string): Finding => ({ kind: "invalid-arguments", problem });
 
 /** The bound that a cursor, or the id of an event, stands for. */
 export function boundOf(before: string | undefined): string | undefined {

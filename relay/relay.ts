@@ -1,6 +1,6 @@
 import type { JsonObject } from "../util/json.js";
 import type { Finding } from "../contract/wording.js";
-import { manifestChangedNotice } from "../contract/wording/manifest-change.js";
+import { NOTICES } from "../contract/wording/notices.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { Link } from "../reach/link.js";
 import type { Spill } from "./content.js";
@@ -70,7 +70,7 @@ export class Relay {
     link.on("manifest", (impacts) => {
       // What only waits for the operator's decision is no news to the agent.
       if (!impacts.some(({ disposition }) => disposition === "applied") || this.ports.inbox.isFull()) return;
-      const notice = manifestChangedNotice(link.id, impacts);
+      const notice = NOTICES.manifestChanged(link.id, impacts);
       void context.store.change("retry", (change) => void this.ports.inbox.append(change, notice));
     });
     this.#servers.set(catalogue.prefix, { link, catalogue, caller, state });

@@ -1,7 +1,7 @@
 import type { Place } from "../contract/channel-state.js";
 import type { InboxEvent, MessageEvent } from "../contract/events.js";
 import type { Trace } from "../contract/traces.js";
-import type { Finding } from "../contract/wording.js";
+import { invalid, type Finding } from "../contract/wording.js";
 import type { Nowhere } from "../contract/wording/speech.js";
 import type { Inbox } from "../inbox/inbox.js";
 import { DM, hasTag, PRIVATE } from "../inbox/tags.js";
@@ -18,10 +18,9 @@ type Said = Extract<InboxEvent, { type: "message" | "backlog" }>;
 
 export const isDestination = (found: Destination | NoDestination): found is Destination => !("kind" in found);
 
-const TWO_PLACES: NoDestination = {
-  kind: "invalid-arguments",
-  problem: "replyTo and channelId name different channels, so give only the one you mean",
-};
+const TWO_PLACES: NoDestination = invalid(
+  "replyTo and channelId name different channels, so give only the one you mean",
+);
 
 /** Where words go. Only what the caller named or replied to counts: there is no "last channel". */
 export class Destinations {

@@ -1,7 +1,6 @@
 import { textOf } from "../contract/events.js";
-import { storeObstacle } from "../contract/obstacle.js";
 import type { DraftView } from "../contract/posts.js";
-import { outcomeOf, type Finding } from "../contract/wording.js";
+import { outcomeOf, invalid, notSaved, type Finding } from "../contract/wording.js";
 import { cut, named } from "../contract/wording/phrases.js";
 import { StoreUnavailable } from "../queue/agent-store.js";
 import type { Acceptance, Planned, Terms } from "./acceptance.js";
@@ -27,10 +26,7 @@ export interface Resending extends Terms {
   confirmDuplicate?: boolean;
 }
 
-const noSuchDraft = (id: string): Finding => ({
-  kind: "invalid-arguments",
-  problem: `you have no draft ${named(id)}`,
-});
+const noSuchDraft = (id: string): Finding => invalid(`you have no draft ${named(id)}`);
 
 /** Words that weren't posted. A draft is its post's record, so a retry and a resend can't both post it. */
 export class Drafts {
@@ -85,15 +81,14 @@ export class Drafts {
         const draft = ledger.drafts.get(id);
         if (!draft) return noSuchDraft(id);
         if (ledger.waiting.get(id)) {
-          const problem = `draft ${named(id)} is on its way; the posts tool can cancel it`;
-          return { kind: "invalid-arguments", problem };
+          return invalid(`draft ${named(id)} is on its way; the posts tool can cancel it`);
         }
         drafts.push(draftView(id, draft.ended, draft, LISTED_CHARS));
       }
       for (const id of ids) ledger.dropDraft(change, id);
       return { kind: "drafts-dismissed", drafts };
     });
-    return status === "stored" ? value : { kind: "not-saved", obstacle: storeObstacle(status) };
+    return status === "stored" ? value : notSaved(status);
   }
 
   /** Verbatim, and in the order given. */

@@ -31,8 +31,8 @@ function acknowledgmentSentences({ place, acknowledgment, replacedBy, listed }: 
       if ("needsApproval" in acknowledgment)
         return "Your acknowledgment wasn't posted: what you say there needs a person's approval, which only a post can wait for.";
       const { obstacle } = acknowledgment;
-      const needsOperator = obstacle && CONSEQUENCES[obstacle.code].post[1] === "ask-operator";
-      const repeatCanHelp = !replacedBy && listed && !needsOperator;
+      const isUpToOperator = obstacle && CONSEQUENCES[obstacle.code].post[1] === "ask-operator";
+      const repeatCanHelp = !replacedBy && listed && !isUpToOperator;
       const cause = obstacle
         ? causeOf(obstacle, place.serverId, "post acknowledgments")
         : `server ${named(place.serverId)} isn't taking requests`;

@@ -1,23 +1,19 @@
 import type { StoreObstacle } from "../obstacle.js";
-import { outcome, wrongCall } from "../outcome.js";
+import { outcome, wrongCall, done, notNow, needsOperator } from "../outcome.js";
 import { CONSEQUENCES } from "./obstacles.js";
 import { named } from "./phrases.js";
 
 /** Findings that any tool can have. */
 export const GENERAL_WORDING = {
-  /** `problem` is a clause without its full stop. */
   "invalid-arguments": ({ problem }: { problem: string }) =>
     wrongCall("invalid-arguments", `Nothing was done: ${problem}.`),
 
   "tool-denied": ({ tool }: { tool: string }) =>
-    outcome(
+    needsOperator(
       "not-permitted",
-      "none",
-      "ask-operator",
       `Nothing was done: whoever runs this host doesn't allow you the tool ${named(tool)}.`,
     ),
 
-  /** A change to the agent's own state that wasn't, or may not have been, stored. */
   "not-saved": ({ obstacle: { code } }: { obstacle: StoreObstacle }) =>
     outcome(
       code,
@@ -28,10 +24,8 @@ export const GENERAL_WORDING = {
     ),
 
   "not-read": (_nothing: object) =>
-    outcome(
+    notNow(
       "store-refused",
-      "none",
-      "retry-later",
       "Nothing was done: this host can't reach its records right now. Try again later.",
     ),
 };

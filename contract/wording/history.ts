@@ -1,5 +1,5 @@
 import type { MessageEvent, InboxEvent } from "../events.js";
-import { outcome } from "../outcome.js";
+import { outcome, done, needsOperator } from "../outcome.js";
 import { counted, named, sentences } from "./phrases.js";
 import type { OwnPost } from "./transcript.js";
 
@@ -57,26 +57,20 @@ export const HISTORY_WORDING = {
   },
 
   confined: (_found: object) =>
-    outcome(
+    needsOperator(
       "not-permitted",
-      "none",
-      "ask-operator",
       "Nothing was done: this call reaches beyond the turn's own channel, which history can read. Only the operator can allow more.",
     ),
 
   "tool-unconfined": ({ tool }: { tool: string }) =>
-    outcome(
+    needsOperator(
       "not-permitted",
-      "none",
-      "ask-operator",
       `Nothing was done: ${named(tool)} could reach beyond the turn's own channel, which history can read. The operator can allow it in turns by naming it in its server's tools.allow.`,
     ),
 
   "history-not-allowed": ({ asked }: { asked: string }) =>
-    outcome(
+    needsOperator(
       "not-permitted",
-      "none",
-      "ask-operator",
       `The operator doesn't allow channel ${named(asked)}, so nothing was read.`,
     ),
 };

@@ -2,7 +2,7 @@ import type { Desired, Place } from "../channel-state.js";
 import { isoTime } from "../../util/clock.js";
 import type { InboxPage } from "../events.js";
 import type { Obstacle } from "../obstacle.js";
-import { done, outcome, wrongCall } from "../outcome.js";
+import { done, outcome, wrongCall, notNow, needsOperator, noEffect } from "../outcome.js";
 import type { WakeRule } from "../settings.js";
 import { causeOf, CONSEQUENCES } from "./obstacles.js";
 import { counted, named, placeData, sentences } from "./phrases.js";
@@ -64,10 +64,8 @@ export const INBOX_WORDING = {
   },
 
   "inbox-quiesced": (_found: object) =>
-    outcome(
+    notNow(
       "quiesced",
-      "none",
-      "retry-later",
       "Nothing was read or acknowledged: whoever runs this host has paused it. What arrives meanwhile is kept, so try again later.",
     ),
 
@@ -95,10 +93,8 @@ export const INBOX_WORDING = {
   },
 
   "pinned-open": ({ place }: { place: Place }) =>
-    outcome(
+    needsOperator(
       "not-permitted",
-      "none",
-      "ask-operator",
       `Channel ${named(place.label)} wasn't closed: whoever runs this host has pinned a wake rule that listens there. tune_out holds what that rule doesn't match.`,
       placeData(place),
     ),
@@ -123,10 +119,8 @@ export const INBOX_WORDING = {
   },
 
   "tune-out-overtaken": ({ place }: { place: Place }) =>
-    outcome(
+    noEffect(
       "superseded",
-      "none",
-      "none",
       `Channel ${named(place.label)} isn't tuned out: its tune-out ended while this call ran. What it held goes to your inbox.`,
       placeData(place),
     ),

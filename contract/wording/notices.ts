@@ -1,5 +1,6 @@
 import type { Desired, Place } from "../channel-state.js";
 import type { NewEvent, RefusalReason, TuneOutEnd } from "../events.js";
+import type { Impact } from "../manifest-change.js";
 import { BLOB_PATH, BLOB_URI } from "../resources.js";
 import { counted, named, placeData, sentences, someOf } from "./phrases.js";
 
@@ -150,6 +151,24 @@ export const NOTICES = {
       place,
       { summary },
     ),
+
+  /** Feature sets' names are the server's words, so the text only counts them. */
+  manifestChanged: (serverId: string, impacts: Impact[]) => {
+    const applied = (kind: Impact["impact"]) =>
+      impacts.filter(({ impact, disposition }) => impact === kind && disposition === "applied");
+    const paths = (lead: string, found: Impact[]) =>
+      found.length > 0 && `${lead} ${found.map(({ subject }) => subject).join(", ")}.`;
+    const sets = (found: Impact[], went: string) =>
+      found.length > 0 && `${counted(found.length, "feature set")} went ${went}.`;
+    const text = sentences(
+      `Server ${named(serverId)} changed what it offers.`,
+      paths("No longer in use:", applied("capability-revoked")),
+      paths("Now in use:", applied("capability-expansion-pending")),
+      sets(applied("feature-degraded"), "off"),
+      sets(applied("feature-restored"), "on"),
+    );
+    return notice("manifest-changed", false, text, { serverId }, { impacts });
+  },
 
   trimmed: () => notice("gap", false, "Events before this one are no longer kept."),
 };

@@ -2,7 +2,7 @@ import type { Place } from "../channel-state.js";
 import type { NewEvent } from "../events.js";
 import { LIMITS } from "../limits.js";
 import type { Obstacle } from "../obstacle.js";
-import { outcome, type Code, type Next, type Outcome } from "../outcome.js";
+import { outcome, noEffect, inDoubt, type Code, type Next, type Outcome } from "../outcome.js";
 import { SPEECH_LIMITS } from "../posts.js";
 import { ADVICE, causeOf, CONSEQUENCES } from "./obstacles.js";
 import { counted, named, placeData, quoted, sentences } from "./phrases.js";
@@ -148,35 +148,29 @@ export const POST_WORDING = {
   },
 
   "post-unconfirmed": ({ place, doubt, messageId }: { place: Place; doubt: Doubt; messageId?: string }) =>
-    outcome(
+    inDoubt(
       "unconfirmed",
-      ...CONSEQUENCES.unconfirmed.post,
       `Your words may have been posted to channel ${named(place.label)}, in whole or in part: ${describe(doubt, place.serverId)}. This host won't send them again; check the channel before you do, or they could appear twice.`,
       { ...placeData(place), messageId },
     ),
 
   "unposted-in-backup": ({ place }: { place?: Place }) =>
-    outcome(
+    inDoubt(
       "unconfirmed",
-      ...CONSEQUENCES.unconfirmed.post,
       `Your words may have been posted: ${WENT_BACK}, and they may have been sent again since then. Check the channel before you send them, or they could appear twice.`,
       place && placeData(place),
     ),
 
   "post-expired": ({ place, obstacle }: { place: Place; obstacle?: Obstacle }) =>
-    outcome(
+    noEffect(
       "expired",
-      "none",
-      "none",
       `Nothing was posted to channel ${named(place.label)}: your words expired while they waited${obstacle ? `, and ${causeOf(obstacle, place.serverId, "post")}` : ""}. They won't go out by themselves.`,
       placeData(place),
     ),
 
   "post-cancelled": ({ place, by }: { place: Place; by: "agent" | "operator" }) =>
-    outcome(
+    noEffect(
       "cancelled",
-      "none",
-      "none",
       `Nothing was posted to channel ${named(place.label)}: ${by === "agent" ? "you" : "whoever runs this host"} cancelled the post while it waited.`,
       placeData(place),
     ),
@@ -191,10 +185,8 @@ export const POST_WORDING = {
     ),
 
   "post-rejected": ({ place, reason }: { place: Place; reason?: string }) =>
-    outcome(
+    noEffect(
       "rejected",
-      "none",
-      "none",
       sentences(
         `Nothing was posted to channel ${named(place.label)}: whoever runs this host rejected the post.`,
         reasonGiven(reason),
@@ -203,10 +195,8 @@ export const POST_WORDING = {
     ),
 
   "post-unapproved": ({ place }: { place: Place }) =>
-    outcome(
+    noEffect(
       "expired",
-      "none",
-      "none",
       `Nothing was posted to channel ${named(place.label)}: nobody approved your words before they expired. They won't go out by themselves.`,
       placeData(place),
     ),

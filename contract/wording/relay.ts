@@ -1,6 +1,15 @@
 import type { JsonObject } from "../../util/json.js";
 import type { Obstacle } from "../obstacle.js";
-import { done, outcome, type Code, type Effect, type Next, type Outcome } from "../outcome.js";
+import {
+  done,
+  outcome,
+  noEffect,
+  inDoubt,
+  type Code,
+  type Effect,
+  type Next,
+  type Outcome,
+} from "../outcome.js";
 import { ADVICE, causeOf, CONSEQUENCES, retryData } from "./obstacles.js";
 import { named, quoted, sentences } from "./phrases.js";
 
@@ -85,10 +94,8 @@ type Rollback = {
 export const RELAY_WORDING = {
   "tool-ran": ({ serverId, result }: { serverId: string; result: JsonObject }) =>
     result.isError === true
-      ? outcome(
+      ? inDoubt(
           "tool-error",
-          "unknown",
-          "check-first",
           "The tool reported an error, and may have done part of its work. Read its result before you call it again.",
           { serverId, result },
         )
@@ -99,7 +106,7 @@ export const RELAY_WORDING = {
     const text = `Tool ${named(found.tool)} ran, but ${stateFaultClause(found.fault)}. ${ADVICE["check-first"]}`;
     const content = [...found.result.content, { type: "text", text }];
     const result = { ...found.result, content, isError: true };
-    return outcome("partial", "unknown", "check-first", text, { serverId: found.serverId, result });
+    return inDoubt("partial", text, { serverId: found.serverId, result });
   },
 
   "tool-hindered": ({ serverId, tool, obstacle }: ToolCall & { obstacle: CallObstacle }) =>
@@ -115,13 +122,7 @@ export const RELAY_WORDING = {
     const data = { serverId, checkpoint };
     return saved
       ? done(`${happened}.`, data)
-      : outcome(
-          "partial",
-          "unknown",
-          "check-first",
-          `${happened}, but ${stateFaultClause({ kind: "unsaved" })}.`,
-          data,
-        );
+      : inDoubt("partial", `${happened}, but ${stateFaultClause({ kind: "unsaved" })}.`, data);
   },
 
   "rollback-hindered": ({ serverId, checkpoint, obstacle }: Rollback & { obstacle: CallObstacle }) =>
@@ -145,10 +146,8 @@ export const RELAY_WORDING = {
     ),
 
   "inference-not-streamed": ({ serverId }: { serverId: string }) =>
-    outcome(
+    noEffect(
       "not-permitted",
-      "none",
-      "none",
       `The chunk wasn't sent: this request of server ${named(serverId)} isn't streamed. It still awaits the whole answer.`,
       { serverId },
     ),
@@ -165,6 +164,6 @@ export const RELAY_WORDING = {
     const [code, why]: [Code, string] =
       end === "answered" ? ["key-reused", "was already sent a different answer"] : ENDED[end];
     const text = `This wasn't sent: server ${named(serverId)} ${why}. Sending it again won't help.`;
-    return outcome(code, "none", "none", text, { serverId });
+    return noEffect(code, text, { serverId });
   },
 };

@@ -1,6 +1,6 @@
 import type { NewEvent } from "../events.js";
 import { LIMITS } from "../limits.js";
-import { outcome } from "../outcome.js";
+import { outcome, done, wrongCall } from "../outcome.js";
 import { counted, named, sentences } from "./phrases.js";
 
 export type ReminderView = {
@@ -38,10 +38,7 @@ export const REMINDER_WORDING = {
     ),
 
   "reminder-list": ({ reminders, total }: { reminders: ReminderView[]; total: number }) =>
-    outcome(
-      "done",
-      "done",
-      "none",
+    done(
       sentences(
         `You have ${counted(total, "reminder")} waiting.`,
         total > reminders.length && `These are the soonest ${reminders.length}.`,
@@ -50,29 +47,23 @@ export const REMINDER_WORDING = {
     ),
 
   "reminder-cancelled": (found: { reminderId: string }) =>
-    outcome("done", "done", "none", "The reminder is cancelled.", { reminderId: found.reminderId }),
+    done("The reminder is cancelled.", { reminderId: found.reminderId }),
 
   "reminder-unknown": ({ reminderId }: { reminderId: string }) =>
-    outcome(
+    wrongCall(
       "invalid-arguments",
-      "none",
-      "fix-call",
       `Nothing was cancelled: no reminder ${named(reminderId)} is waiting. It may have come due, or been cancelled already.`,
     ),
 
   "reminder-out-of-range": ({ now }: { now: string }) =>
-    outcome(
+    wrongCall(
       "invalid-arguments",
-      "none",
-      "fix-call",
       `No reminder was set: its time must be within a year from now, which is ${now}.`,
     ),
 
   "reminders-full": (_found: object) =>
-    outcome(
+    wrongCall(
       "too-large",
-      "none",
-      "fix-call",
       `No reminder was set: you have ${LIMITS.reminders} waiting, the most there can be. Cancel one first.`,
     ),
 };

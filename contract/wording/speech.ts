@@ -1,5 +1,5 @@
 import type { Place } from "../channel-state.js";
-import { done, outcome, wrongCall, type Outcome } from "../outcome.js";
+import { done, outcome, wrongCall, notNow, noEffect, inDoubt, type Outcome } from "../outcome.js";
 import { SPEECH_LIMITS, type DraftView, type PostState, type PostView, type Suspicion } from "../posts.js";
 import { capitalised, counted, named, placeData, sentences } from "./phrases.js";
 import { POST_WORDING } from "./post.js";
@@ -62,7 +62,7 @@ function together(parts: Outcome[], data: Outcome["data"]): Outcome {
     return outcome("held", "recorded", "wait", sentences(text, advice), data);
   }
   if (!parts.every((part) => part.code === first.code || (part.effect === "done" && first.effect === "done")))
-    return outcome("partial", "unknown", "check-first", text, data);
+    return inDoubt("partial", text, data);
   const { code, effect, next, data: own } = parts.find((part) => part.effect === "unknown") ?? first;
   return outcome(code, effect, next, text, { ...data, retryAfterSeconds: own.retryAfterSeconds });
 }
@@ -71,10 +71,8 @@ export const SPEECH_WORDING = {
   ...POST_WORDING,
 
   "said-long-ago": (_nothing: object) =>
-    outcome(
+    inDoubt(
       "unconfirmed",
-      "unknown",
-      "check-first",
       "Not sent again: an earlier attempt at this work sent the same words there, too long ago for their outcome to be on record.",
     ),
 
@@ -90,10 +88,8 @@ export const SPEECH_WORDING = {
   },
 
   "key-not-read": (_nothing: object) =>
-    outcome(
+    notNow(
       "store-refused",
-      "none",
-      "retry-later",
       "This call posted nothing: this host can't reach its records right now, so it can't tell whether an earlier call with this requestId did. Try again later with the same requestId.",
     ),
 
@@ -136,10 +132,8 @@ export const SPEECH_WORDING = {
     ),
 
   "key-reused": ({ requestId, original }: { requestId: string; original: Outcome }) =>
-    outcome(
+    noEffect(
       "key-reused",
-      "none",
-      "none",
       `These words weren't posted: requestId ${named(requestId)} already belongs to other words or another channel. New words need a requestId of their own.`,
       { requestId, original },
     ),
@@ -172,7 +166,7 @@ export const SPEECH_WORDING = {
       return wrongCall("invalid-arguments", text, view);
     }
     const text = `${capitalised(post)}: ${counted(stopped, "waiting part")} cancelled, but some of its words may have gone out before.`;
-    return outcome("partial", "unknown", "check-first", text, view);
+    return inDoubt("partial", text, view);
   },
 
   "draft-list": ({ drafts, total }: { drafts: DraftView[]; total: number }) =>
@@ -187,10 +181,8 @@ export const SPEECH_WORDING = {
     done(`Dismissed ${counted(drafts.length, "draft")}.`, { drafts }),
 
   "draft-in-doubt": ({ draftId }: { draftId: string }) =>
-    outcome(
+    inDoubt(
       "unconfirmed",
-      "unknown",
-      "check-first",
       `Draft ${named(draftId)} wasn't sent again, because it may have been posted already. Check the channel, and if it isn't there, resend with confirmDuplicate.`,
       { draftId },
     ),

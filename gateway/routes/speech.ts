@@ -5,7 +5,7 @@ import { postState, postView, type PostView } from "../../contract/posts.js";
 import { waitingTerms } from "../../contract/tool-inputs.js";
 import { routing, TURN_HEADER } from "../../contract/turns.js";
 import type { Speaking } from "../../speech/speech.js";
-import type { Finding } from "../../contract/wording.js";
+import { invalid, type Finding } from "../../contract/wording.js";
 import { keyProblem } from "../../speech/keys.js";
 import type { Agent } from "../agent.js";
 import { Problem, storeProblem } from "../http/problem.js";
@@ -58,7 +58,7 @@ export const SPEECH_ROUTES: Route<Agent>[] = [
       const problem = channelId === "" ? "channelId can't be empty" : keyProblem(body.requestId, header);
       const speak = (ofTurn: Partial<Speaking>): Finding | Promise<Finding> =>
         problem
-          ? { kind: "invalid-arguments", problem }
+          ? invalid(problem)
           : agent.speech.speak(
               text,
               { replyTo, channelId, serverId },

@@ -1,7 +1,6 @@
 import type { InboxEvent } from "../../contract/events.js";
-import { storeObstacle } from "../../contract/obstacle.js";
 import { ANSWER_CHARS } from "../../contract/resources.js";
-import type { Finding } from "../../contract/wording.js";
+import { invalid, notSaved, type Finding } from "../../contract/wording.js";
 import { replaceRules, showRules } from "../../inbox/attention/rule-calls.js";
 import { Channel } from "../../lifecycle/channel.js";
 import type { ChannelName } from "../../lifecycle/lookup.js";
@@ -32,16 +31,15 @@ const inboxRead = defineTool({
     const { audience } = call;
     if (context.mode.quiesced) return { kind: "inbox-quiesced" };
     if (ackThrough !== undefined && call.turn) {
-      const problem =
-        "in a turn, ackThrough would acknowledge other conversations' events. The turn's end acknowledges its own";
-      return { kind: "invalid-arguments", problem };
+      return invalid(
+        "in a turn, ackThrough would acknowledge other conversations' events. The turn's end acknowledges its own",
+      );
     }
     if (call.turnId !== undefined && (await isConfined(agent, call))) return { kind: "confined" };
     if (ackThrough !== undefined) {
       const result = await inbox.acknowledge(ackThrough, audience);
-      if (!result)
-        return { kind: "invalid-arguments", problem: "ackThrough isn't the id of an event in your inbox" };
-      if (result.status !== "stored") return { kind: "not-saved", obstacle: storeObstacle(result.status) };
+      if (!result) return invalid("ackThrough isn't the id of an event in your inbox");
+      if (result.status !== "stored") return notSaved(result.status);
     }
     const stopping = wait > 0 ? call.signal : undefined;
     const waiting = new AbortController();

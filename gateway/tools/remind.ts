@@ -1,8 +1,8 @@
-import type { Finding } from "../../contract/wording.js";
+import { invalid, type Finding } from "../../contract/wording.js";
 import { aboutEvent } from "../../inbox/attention/reminders.js";
 import { isEventWithin, isWithin } from "../../oversight/confinement.js";
 import { confinementOf, turnOf } from "./confinement.js";
-import { defineTool, invalid } from "./tool.js";
+import { defineTool } from "./tool.js";
 
 export const remind = defineTool({
   name: "remind",

@@ -11,7 +11,8 @@ import { reread, rereadBlob } from "../../oversight/rereading.js";
 import type { Blob } from "../../queue/blobs.js";
 import type { Agent } from "../agent.js";
 import { confinementOf } from "./confinement.js";
-import { defineTool, invalid, type Call } from "./tool.js";
+import { defineTool, type Call } from "./tool.js";
+import { invalid } from "../../contract/wording.js";
 
 const TEXT_PAGE_BYTES = 40_000;
 const BINARY_PAGE_BYTES = 192 << 10;

@@ -1,7 +1,7 @@
 import { withDigitStrings } from "../../util/exact-json.js";
 import { withoutNulls, type JsonObject } from "../../util/json.js";
 import type { Outcome } from "../../contract/outcome.js";
-import type { Finding } from "../../contract/wording.js";
+import { invalid, type Finding } from "../../contract/wording.js";
 import { cut } from "../../contract/wording/phrases.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";
 import type { Agent } from "../agent.js";
@@ -61,5 +61,5 @@ async function runServers(agent: Agent, name: string, args: JsonObject, call: Ca
 function runOwn(agent: Agent, tool: Tool, args: JsonObject, call: Call) {
   const input = readInput(tool.input, withoutNulls(withDigitStrings(args)), true);
   if (input.problem === undefined) return tool.run(agent, input.data, call);
-  return { kind: "invalid-arguments", problem: input.problem } as const;
+  return invalid(input.problem);
 }

@@ -1,12 +1,12 @@
 import { withoutNulls } from "../../util/json.js";
 import type { ContentBlock } from "../../contract/events.js";
-import type { Finding } from "../../contract/wording.js";
+import { invalid, notSaved, type Finding } from "../../contract/wording.js";
 import { named } from "../../contract/wording/phrases.js";
 import { isWithin } from "../../oversight/confinement.js";
 import { keyProblem } from "../../speech/keys.js";
 import type { Draft } from "../../speech/records.js";
 import { confinementOf } from "./confinement.js";
-import { defineTool, invalid } from "./tool.js";
+import { defineTool } from "./tool.js";
 
 function contentProblem(content: ContentBlock[]): string | undefined {
   if (content.some(({ type, text }) => type === "text" && typeof text !== "string"))
@@ -59,9 +59,7 @@ const posts = defineTool({
     }
     const cancelled = await speech.posts.cancel(requestId, "agent");
     if (!cancelled) return unknown;
-    return cancelled.stored
-      ? { kind: "post-cancel", ...cancelled }
-      : { kind: "not-saved", obstacle: { code: "store-unconfirmed" } };
+    return cancelled.stored ? { kind: "post-cancel", ...cancelled } : notSaved("unconfirmed");
   },
 });
 

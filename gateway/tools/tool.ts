@@ -77,5 +77,3 @@ export function defineTool<Name extends ToolName>(
 ): Tool {
   return { audiences: ["agent"], ...tool, input: TOOL_INPUTS[tool.name] };
 }
-
-export const invalid = (problem: string): Finding => ({ kind: "invalid-arguments", problem });

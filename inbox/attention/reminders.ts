@@ -2,8 +2,7 @@ import { z } from "zod";
 import { isoTime } from "../../util/clock.js";
 import type { InboxEvent } from "../../contract/events.js";
 import { LIMITS } from "../../contract/limits.js";
-import { storeObstacle } from "../../contract/obstacle.js";
-import type { Finding } from "../../contract/wording.js";
+import { notSaved, type Finding } from "../../contract/wording.js";
 import { reminderNotice, type ReminderView } from "../../contract/wording/reminders.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import type { Change } from "../../queue/change.js";
@@ -113,7 +112,7 @@ export class Reminders {
     if (status === "stored") return value;
     // A cancellation that was undone may have hidden its reminder just as it fell due.
     this.#schedule();
-    return { kind: "not-saved", obstacle: storeObstacle(status) };
+    return notSaved(status);
   }
 
   async #fireDue(): Promise<void> {

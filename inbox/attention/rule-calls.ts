@@ -1,8 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { storeObstacle } from "../../contract/obstacle.js";
 import type { WakeRule } from "../../contract/settings.js";
 import type { Trouble } from "../../contract/troubles.js";
-import type { Finding } from "../../contract/wording.js";
+import { invalid, notSaved, type Finding } from "../../contract/wording.js";
 import { INBOX_TROUBLES } from "../../contract/wording/inbox-troubles.js";
 import { ruleWarningText, type RuleWarning } from "../../contract/wording/inbox.js";
 import { Channel } from "../../lifecycle/channel.js";
@@ -47,10 +46,7 @@ export async function rulesToStore(
 ): Promise<RulesOrRefusal> {
   const own = asked.filter((rule) => !settings.pinned.some((pinned) => isDeepStrictEqual(pinned, rule)));
   if (!own.some((rule) => rule.pinned)) return withChannelIds(own, channels);
-  return {
-    kind: "invalid-arguments",
-    problem: "only whoever runs this host can pin a rule or change a pinned one",
-  };
+  return invalid("only whoever runs this host can pin a rule or change a pinned one");
 }
 
 /**
@@ -97,6 +93,6 @@ export async function replaceRules(
   const rules = await rulesToStore(settings, channels, asked);
   if (!Array.isArray(rules)) return rules;
   const { status } = await settings.change({ wake: rules });
-  if (status !== "stored") return { kind: "not-saved", obstacle: storeObstacle(status) };
+  if (status !== "stored") return notSaved(status);
   return showRules(settings, channels, true);
 }

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { storeObstacle } from "../../contract/obstacle.js";
-import type { Finding } from "../../contract/wording.js";
+import { notSaved, type Finding } from "../../contract/wording.js";
 import { NOTICES } from "../../contract/wording/notices.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import type { Change } from "../../queue/change.js";
@@ -40,7 +39,7 @@ export class Sleep {
       else this.table.set(change, UNTIL, untilMs);
       change.afterCommit(() => this.#schedule());
     });
-    if (status !== "stored") return { kind: "not-saved", obstacle: storeObstacle(status) };
+    if (status !== "stored") return notSaved(status);
     return seconds === 0 ? { kind: "awake" } : { kind: "sleeping", untilMs };
   }
 

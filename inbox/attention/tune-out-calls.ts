@@ -1,7 +1,6 @@
 import type { Place } from "../../contract/channel-state.js";
 import { within } from "../../util/clock.js";
-import { storeObstacle } from "../../contract/obstacle.js";
-import type { Finding } from "../../contract/wording.js";
+import { invalid, notSaved, type Finding } from "../../contract/wording.js";
 import { NOTICES } from "../../contract/wording/notices.js";
 import type { Channel } from "../../lifecycle/channel.js";
 import { carryOut } from "../../lifecycle/decide.js";
@@ -25,10 +24,7 @@ const notTunedOut = ({ place, desired }: Channel, cancelling: boolean): Finding 
   cancelling,
 });
 
-const serverLeft: Finding = {
-  kind: "invalid-arguments",
-  problem: "that channel's server is no longer yours",
-};
+const serverLeft: Finding = invalid("that channel's server is no longer yours");
 
 /** What the agent, and a tuned-out channel's reader, can ask for. */
 export class TuneOutCalls {
@@ -113,7 +109,7 @@ export class TuneOutCalls {
     const { store, clock } = this.context;
     const { place } = channel;
     if (!isTunedOut(channel)) return { kind: "summary-misplaced", place, tunedOut: this.places };
-    if (!store.mayAct) return { kind: "not-saved", obstacle: storeObstacle("refused") };
+    if (!store.mayAct) return notSaved("refused");
     const commit = store.change("retry", (change) =>
       this.feed.append(change, NOTICES.summary(place, summary, wake)),
     );
@@ -136,6 +132,6 @@ export class TuneOutCalls {
       change.afterCommit(() => this.tuneOuts.wake(channel));
       return transition(change);
     });
-    return status === "stored" ? value : { kind: "not-saved", obstacle: storeObstacle(status) };
+    return status === "stored" ? value : notSaved(status);
   }
 }

@@ -1,7 +1,7 @@
 import { within } from "../../util/clock.js";
 import { isObject, type JsonObject } from "../../util/json.js";
 import { KeyedLock } from "../../util/keyed-lock.js";
-import type { Finding } from "../../contract/wording.js";
+import { invalid, type Finding } from "../../contract/wording.js";
 import { named } from "../../contract/wording/phrases.js";
 import type { CallObstacle, StateFault } from "../../contract/wording/relay.js";
 import type { AgentContext } from "../../queue/agent-context.js";
@@ -104,13 +104,11 @@ export class ServerState {
       .filter((record) => featureSet === undefined || [featureSet, UNNAMED].includes(record.featureSet));
     const target = candidates.find((record) => record.featureSet === featureSet) ?? candidates[0];
     if (!target) {
-      const problem = `this host has no checkpoint ${named(checkpoint)} of server ${named(this.link.id)}`;
-      return { kind: "invalid-arguments", problem };
+      return invalid(`this host has no checkpoint ${named(checkpoint)} of server ${named(this.link.id)}`);
     }
     const owner = featureSet ?? (candidates.length === 1 ? target.featureSet : UNNAMED);
     if (owner === UNNAMED) {
-      const problem = `say which featureSet checkpoint ${named(checkpoint)} belongs to`;
-      return { kind: "invalid-arguments", problem };
+      return invalid(`say which featureSet checkpoint ${named(checkpoint)} belongs to`);
     }
     return this.inTurn(target.featureSet, () => this.#askRollback(target, owner));
   }
