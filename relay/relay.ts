@@ -117,13 +117,13 @@ export class Relay {
     return server ? server.caller.call(name, args, caller) : Promise.resolve(undefined);
   }
 
-  /** A call of a server's tool as observers are told of it. Undefined when no server has listed that tool. */
-  describeCall(name: string, args: JsonObject) {
+  /** By the name that the agent sees. Undefined when no server has listed that tool. */
+  toolNamed(name: string) {
     const server = this.#servers.get(prefixIn(name) ?? "");
     const tool = server?.catalogue.get(name);
     if (!server || !tool) return undefined;
     const provider = { serverId: server.link.id, serverTool: tool.definition.name };
-    return { classes: tool.classes, provider, args: tool.offered.argumentsForServer(args) };
+    return { classes: tool.classes, provider, offered: tool.offered };
   }
 
   toolClassesOf(serverId: string): ReturnType<ToolCatalogue["classes"]> {

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import getPort from "get-port";
 import { serve } from "../serve.js";
 import { startDemoAgent } from "./demo-agent.js";
-import { readHealth } from "./survey.js";
+import { readHealth } from "./ask-gateway.js";
 import { demoTarget } from "./target.js";
 import { packagePath } from "../../util/package.js";
 

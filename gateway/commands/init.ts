@@ -13,7 +13,7 @@ import {
   type SettingValues,
 } from "../../connectors/settings.js";
 import { manifest } from "../../connectors/slack/manifest.js";
-import { DEFAULT_CONFIG } from "../config/data-folder.js";
+import { DEFAULT_CONFIG } from "../config/environment.js";
 import { InitFiles } from "./init-files.js";
 import { flagFor } from "./init-options.js";
 import { askForAuthors, askForPlatform, askForSetting, canAsk, problemWithIds } from "./init-questions.js";

@@ -6,7 +6,7 @@ import { oneLine } from "../../contract/wording/phrases.js";
 import { LineSplitter } from "../../reach/transport/lines.js";
 import { Bridge } from "../mcp/bridge.js";
 import { pushWakes } from "../mcp/claude-channel.js";
-import { agentAccess } from "./gateway-url.js";
+import { agentAccess } from "./target.js";
 
 /** For a script that writes its requests and closes our input. */
 const LAST_ANSWERS_MS = 2000;

@@ -3,7 +3,7 @@ import { inheritedEnvironment } from "../../reach/inherited.js";
 import { Refusal } from "../../util/refusal.js";
 import { wordIssue } from "../config/problems.js";
 import { runSchema } from "../config/run.js";
-import { agentAccess } from "./gateway-url.js";
+import { agentAccess } from "./target.js";
 
 /** The stock agents' own settings, and their models' keys. Any other variable may be a secret of the gateway's. */
 const AGENTS_VARIABLES = /^(ANTHROPIC|CLAUDE|CODEX|GEMINI|GOOGLE|OPENAI|OPENCODE|XDG)_/;

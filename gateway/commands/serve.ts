@@ -1,5 +1,4 @@
-import { DEFAULT_CONFIG } from "../config/data-folder.js";
-import { readEnvironment } from "../config/environment.js";
+import { DEFAULT_CONFIG, readEnvironment } from "../config/environment.js";
 import { serve } from "../serve.js";
 
 export async function serveCommand({ config = DEFAULT_CONFIG }: { config?: string }): Promise<void> {

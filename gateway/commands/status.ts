@@ -1,6 +1,5 @@
-import { gatewayUrl } from "./gateway-url.js";
-import { type ServerRow, operatorToken, readHealth, readServers } from "./survey.js";
-import { findTarget } from "./target.js";
+import { gatewayUrl, findTarget } from "./target.js";
+import { operatorToken, readHealth, readServers, type ServerRow } from "./ask-gateway.js";
 import { formatTable } from "./terminal.js";
 
 export async function status(options: { config?: string; url?: string; json?: boolean }): Promise<void> {

@@ -1,8 +1,7 @@
 import { whyAnswer } from "../../contract/operator-views.js";
 import { Refusal } from "../../util/refusal.js";
-import { gatewayUrl } from "./gateway-url.js";
-import { ask, operatorToken, readAgents } from "./survey.js";
-import { findTarget } from "./target.js";
+import { gatewayUrl, findTarget } from "./target.js";
+import { ask, operatorToken, readAgents } from "./ask-gateway.js";
 import { formatTable } from "./terminal.js";
 
 interface Options {

@@ -6,7 +6,7 @@ import type { Endpoint } from "../../reach/settings.js";
 import { CONNECTOR_KEYS, connectorEndpoint, refuseStraySettings } from "./connector.js";
 import type { Complain } from "./other-hosts.js";
 import { pathFrom, readEnvFile, withHome } from "./read.js";
-import { isHttp, named, serverUrl, usableString } from "./shapes.js";
+import { isHttp, mapOf, serverUrl, usableString } from "./shapes.js";
 
 const headerName = usableString(validateHeaderName, "is not a valid header name.");
 const headerValue = usableString(
@@ -18,12 +18,12 @@ const headerValue = usableString(
 export const ENDPOINT_KEYS = {
   command: z.string().trim().min(1).optional(),
   args: z.array(z.string()).optional(),
-  env: named(z.string()).optional(),
+  env: mapOf(z.string()).optional(),
   envFile: z.string().min(1).optional(),
   cwd: z.string().optional(),
   url: serverUrl.optional(),
   token: z.string().optional(),
-  headers: named(headerValue, headerName).optional(),
+  headers: mapOf(headerValue, headerName).optional(),
   ...CONNECTOR_KEYS,
 };
 

@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { isAbsolute, join, relative, sep } from "node:path";
 import { z } from "zod";
 import { RUN_DEFAULTS, type RunSettings } from "../../client/acp/settings.js";
-import { DATA_FOLDER, DEFAULT_CONFIG } from "./data-folder.js";
+import { DATA_FOLDER, DEFAULT_CONFIG } from "./environment.js";
 import { pathFrom, withHome } from "./read.js";
-import { globs, named, section } from "./shapes.js";
+import { globs, mapOf, section } from "./shapes.js";
 
 const DAY_SECONDS = 86_400;
 
@@ -29,7 +29,7 @@ export function runSchema(folder: string, holdsConfig: boolean) {
   return section({
     command: z.string().trim().min(1),
     args: z.array(z.string()).default([]),
-    env: named(z.string()).optional(),
+    env: mapOf(z.string()).optional(),
     cwd: z.string().min(1).optional(),
     allow: globs.default([]),
     mode: z.string().min(1).optional(),

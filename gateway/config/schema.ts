@@ -4,7 +4,7 @@ import { IGNORED_FILE_KEYS } from "./other-hosts.js";
 import { runSchema } from "./run.js";
 import { serverSchema } from "./servers.js";
 import { fitsInPath } from "../../util/url-path.js";
-import { checkedString, globs, httpUrlProblem, named, oneOrMore, section } from "./shapes.js";
+import { checkedString, globs, httpUrlProblem, mapOf, oneOrMore, section } from "./shapes.js";
 
 const id = z.string().refine(fitsInPath, "no URL could have this name in its path, so choose another.");
 
@@ -64,8 +64,8 @@ const agent = (folder: string) =>
 export function fileSchema(folder: string) {
   return section(
     {
-      mcpServers: named(serverSchema(folder), id),
-      agents: named(agent(folder), id).optional(),
+      mcpServers: mapOf(serverSchema(folder), id),
+      agents: mapOf(agent(folder), id).optional(),
       operatorToken: tokens.optional(),
       metricsToken: tokens.optional(),
       durability: z.enum(["strict", "relaxed"]).default("strict"),

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import { LIMITS } from "../../contract/limits.js";
+import { TOOL_CLASSES, type ToolClass } from "../../contract/tool-classes.js";
 import { CAPABILITIES, capabilitiesMatching } from "../../reach/capabilities.js";
 import type { ServerSettings } from "../../reach/settings.js";
 import { CONNECTOR_TIMEOUTS } from "./connector.js";
 import { ENDPOINT_KEYS, endpointOf } from "./endpoint.js";
-import { type Complain, IGNORED_SERVER_KEYS, TRANSLATED_KEYS, translate } from "./other-hosts.js";
+import { IGNORED_SERVER_KEYS, TRANSLATED_KEYS, translate, type Complain } from "./other-hosts.js";
 import { likelyFix } from "./problems.js";
-import { checkedString, globs, milliseconds, named, section } from "./shapes.js";
-import { toolClasses, toolLifecycle } from "./tool-lifecycle.js";
+import { checkedString, globs, milliseconds, mapOf, section } from "./shapes.js";
 
 function patternProblem(pattern: string): string | undefined {
   if (capabilitiesMatching([pattern]).length > 0) return undefined;
@@ -20,10 +20,26 @@ function patternProblem(pattern: string): string | undefined {
 
 const capabilityPatterns = z.array(checkedString(patternProblem));
 
+/** Those whose arguments RFC-007 holds to be ordinarily safe to observe. */
+const DEFAULT_CLASSES: ToolClass[] = ["computer", "shell", "files", "web", "media", "body"];
+
+const toolClasses = z.array(z.enum(TOOL_CLASSES));
+
+const narrowing = section({
+  tools: globs.optional(),
+  classes: z
+    .preprocess((found: unknown) => (found === "default" ? DEFAULT_CLASSES : found), toolClasses)
+    .optional(),
+  conversations: globs.optional(),
+}).optional();
+
+/** A server's `toolLifecycle`: which calls each of its two grants covers. */
+const toolLifecycle = section({ observe: narrowing, inputs: narrowing });
+
 // GitHub Copilot writes the allowed tools as a bare list.
 const tools = z.preprocess(
   (found: unknown) => (Array.isArray(found) ? { allow: found } : found),
-  section({ allow: globs.optional(), deny: globs.default([]), classes: named(toolClasses).optional() }),
+  section({ allow: globs.optional(), deny: globs.default([]), classes: mapOf(toolClasses).optional() }),
 );
 
 const written = section(

@@ -27,7 +27,7 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape, ignored: read
 }
 
 /** An object with keys of the operator's choosing, as a Map: `z.record` would drop `__proto__`. */
-export function named<Value extends z.ZodType>(value: Value, key = z.string()) {
+export function mapOf<Value extends z.ZodType>(value: Value, key = z.string()) {
   return z.preprocess(
     (found: unknown) => (isObject(found) ? new Map(Object.entries(found)) : found),
     z.map(key.min(1, "the name must not be empty."), value),

@@ -1,11 +1,11 @@
 import { z } from "zod";
+import { healthSchema } from "../../contract/operator-views.js";
 import type { Gateway } from "../gateway.js";
 import { healthOf, isReady } from "../health.js";
 import { bearerOf } from "../http/guard.js";
 import { Problem } from "../http/problem.js";
 import { sendJsonText } from "../http/respond.js";
-import type { Route } from "./route.js";
-import { healthSchema } from "../../contract/operator-views.js";
+import { gatewayRoute, type Route } from "./route.js";
 
 export const HEALTH_ROUTES: Route<Gateway | undefined>[] = [
   {
@@ -42,4 +42,19 @@ export const HEALTH_ROUTES: Route<Gateway | undefined>[] = [
       );
     },
   },
+];
+
+export const METRICS_ROUTES = [
+  gatewayRoute({
+    method: "get",
+    path: "/metrics",
+    summary: "This replica's metrics, for Prometheus.",
+    answer: "text/plain",
+    async handle(gateway, { response }) {
+      // prom-client is slow to load, and many gateways are never scraped.
+      const { scrape } = await import("../scrape.js");
+      const { contentType, text } = await scrape(gateway);
+      response.writeHead(200, { "Content-Type": contentType }).end(text);
+    },
+  }),
 ];

@@ -12,7 +12,6 @@ import { Problem, storeProblem } from "../http/problem.js";
 import { answerWith } from "../tools/answer.js";
 import { traceparentOf } from "../tracing/traceparent.js";
 import { agentRoute, limit, type Route } from "./route.js";
-import { TURN_ROUTES } from "./turns.js";
 
 export const unknownPost = () => new Problem(404, "unknown-post", "There is no post with this request id.");
 
@@ -102,5 +101,4 @@ export const SPEECH_ROUTES: Route<Agent>[] = [
     answer: postView,
     handle: (agent, { params: { requestId = "" } }) => cancelPost(agent, requestId, "agent"),
   }),
-  ...TURN_ROUTES,
 ];

@@ -1,19 +1,18 @@
 import { z } from "zod";
-import { ADMIN_AGENT_ROUTES } from "./admin-agent.js";
 import { ADMIN_ORDER_ROUTES } from "./admin-orders.js";
 import { ADMIN_OVERSIGHT_ROUTES } from "./admin-oversight.js";
+import { ADMIN_POST_ROUTES } from "./admin-posts.js";
+import { ADMIN_SERVER_ROUTES } from "./admin-servers.js";
 import { ADMIN_TURN_ROUTES } from "./admin-turns.js";
 import { ADMIN_VIEW_ROUTES } from "./admin-views.js";
-import { APPROVAL_ROUTES } from "./approvals.js";
-import { HEALTH_ROUTES } from "./health.js";
+import { HEALTH_ROUTES, METRICS_ROUTES } from "./health.js";
 import { INBOX_ROUTES } from "./inbox.js";
-import { METRICS_ROUTES } from "./metrics.js";
 import { PAGE_ROUTES } from "./pages.js";
-import { RELAY_ROUTES } from "./relay.js";
 import type { Route } from "./route.js";
+import { SERVER_ROUTES } from "./servers.js";
 import { SPEECH_ROUTES } from "./speech.js";
-import { STATUS_ROUTES } from "./status.js";
 import { TOOL_ROUTES } from "./tools.js";
+import { TURN_ROUTES } from "./turns.js";
 
 const ignoringQuery = <Subject>(route: Route<Subject>): Route<Subject> => ({ ...route, ignoresQuery: true });
 
@@ -29,13 +28,13 @@ const openApiRoute: Route<unknown> = {
 
 /** Every route, by who may call it. */
 export const ROUTES = {
-  agent: [...TOOL_ROUTES, ...SPEECH_ROUTES, ...INBOX_ROUTES, ...RELAY_ROUTES, ...STATUS_ROUTES],
+  agent: [...TOOL_ROUTES, ...SPEECH_ROUTES, ...TURN_ROUTES, ...INBOX_ROUTES, ...SERVER_ROUTES],
   open: [...HEALTH_ROUTES, ...PAGE_ROUTES, openApiRoute].map(ignoringQuery),
   metrics: METRICS_ROUTES.map(ignoringQuery),
   operator: [...ADMIN_VIEW_ROUTES, ...ADMIN_ORDER_ROUTES],
   operatorOnAgent: [
-    ...ADMIN_AGENT_ROUTES,
-    ...APPROVAL_ROUTES,
+    ...ADMIN_SERVER_ROUTES,
+    ...ADMIN_POST_ROUTES,
     ...ADMIN_TURN_ROUTES,
     ...ADMIN_OVERSIGHT_ROUTES,
   ],

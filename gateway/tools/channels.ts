@@ -1,10 +1,23 @@
+import type { Finding } from "../../contract/wording.js";
 import { isPinnedOpen } from "../../inbox/attention/rule-calls.js";
 import { Channel } from "../../lifecycle/channel.js";
 import { decide } from "../../lifecycle/decide.js";
 import { decline } from "../../lifecycle/decline.js";
+import type { ChannelName } from "../../lifecycle/lookup.js";
 import { isWithin } from "../../oversight/confinement.js";
+import type { Agent } from "../agent.js";
 import { confinementOf } from "./confinement.js";
 import { defineTool } from "./tool.js";
+
+/** Acts on the channel that `name` names, or says why it names none. */
+export async function onChannel(
+  agent: Agent,
+  name: ChannelName,
+  act: (channel: Channel) => Finding | Promise<Finding>,
+) {
+  const found = await agent.channels.find(name);
+  return found instanceof Channel ? act(found) : found;
+}
 
 const channelList = defineTool({
   name: "channel_list",
@@ -43,13 +56,12 @@ const channelClose = defineTool({
   description:
     "Close a channel. Only messages that address you will still arrive, and you can still post there.",
   annotations: { destructiveHint: false, idempotentHint: true },
-  async run({ channels, inbox }, name) {
-    const channel = await channels.find(name);
-    if (!(channel instanceof Channel)) return channel;
-    if (channel.desired !== "closed" && isPinnedOpen(inbox.settings, channel))
-      return { kind: "pinned-open", place: channel.place };
-    return decide(channel, "closed");
-  },
+  run: (agent, name) =>
+    onChannel(agent, name, (channel) =>
+      channel.desired !== "closed" && isPinnedOpen(agent.inbox.settings, channel)
+        ? { kind: "pinned-open", place: channel.place }
+        : decide(channel, "closed"),
+    ),
 });
 
 const channelDecline = defineTool({
@@ -58,10 +70,8 @@ const channelDecline = defineTool({
   description:
     "Turn down an invitation: you were addressed in a closed channel and choose to keep it closed.",
   annotations: { destructiveHint: false },
-  async run({ channels }, { messageId, acknowledge, ...name }) {
-    const channel = await channels.find(name);
-    return channel instanceof Channel ? decline(channel, messageId, acknowledge) : channel;
-  },
+  run: (agent, { messageId, acknowledge, ...name }) =>
+    onChannel(agent, name, (channel) => decline(channel, messageId, acknowledge)),
 });
 
 export const CHANNEL_TOOLS = [channelList, channelOpen, channelClose, channelDecline];

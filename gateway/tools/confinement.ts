@@ -22,7 +22,7 @@ export const isConfined = async (agent: Agent, call: Call): Promise<boolean> =>
 
 /** Whether a server's tool may read any channel, for all we know, and the operator hasn't vouched for it. */
 export function mayReadAnyChannel({ relay, channels }: Agent, name: string): boolean {
-  const { provider, classes = [] } = relay.describeCall(name, {}) ?? {};
+  const { provider, classes = [] } = relay.toolNamed(name) ?? {};
   const server = provider && channels.server(provider.serverId);
   if (!server || server.link.settings.builtIn || server.link.settings.tools.named) return false;
   const [someChannel] = server.catalogue.all();

@@ -1,23 +1,13 @@
 import type { InboxEvent } from "../../contract/events.js";
 import { ANSWER_CHARS } from "../../contract/resources.js";
-import { invalid, notSaved, type Finding } from "../../contract/wording.js";
+import { invalid, notSaved } from "../../contract/wording.js";
 import { replaceRules, showRules } from "../../inbox/attention/rule-calls.js";
-import { Channel } from "../../lifecycle/channel.js";
-import type { ChannelName } from "../../lifecycle/lookup.js";
+import { readHistory } from "../../oversight/history.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";
-import type { Agent } from "../agent.js";
-import { isConfined } from "./confinement.js";
+import { onChannel } from "./channels.js";
+import { isConfined, confinementOf } from "./confinement.js";
 import { remind } from "./remind.js";
 import { defineTool } from "./tool.js";
-
-async function onChannel(
-  agent: Agent,
-  name: ChannelName,
-  act: (channel: Channel) => Finding | Promise<Finding>,
-) {
-  const found = await agent.channels.find(name);
-  return found instanceof Channel ? act(found) : found;
-}
 
 const inboxRead = defineTool({
   name: "inbox_read",
@@ -62,6 +52,15 @@ const inboxRead = defineTool({
       stopping?.removeEventListener("abort", stop);
     }
   },
+});
+
+const history = defineTool({
+  name: "history",
+  description:
+    "Reads or searches what you heard and said in the last days, oldest first, with edits and deletions applied. It opens and acknowledges nothing.",
+  annotations: { readOnlyHint: true, openWorldHint: false },
+  classes: ["comms"],
+  run: async (agent, input, call) => readHistory(agent, input, await confinementOf(agent, call)),
 });
 
 const wakeRules = defineTool({
@@ -121,4 +120,13 @@ const cancelTuneOut = defineTool({
     ),
 });
 
-export const INBOX_TOOLS = [inboxRead, wakeRules, sleep, remind, tuneOut, readerSummary, cancelTuneOut];
+export const INBOX_TOOLS = [
+  inboxRead,
+  wakeRules,
+  sleep,
+  remind,
+  tuneOut,
+  readerSummary,
+  cancelTuneOut,
+  history,
+];

@@ -8,7 +8,6 @@ import type { Agent } from "../agent.js";
 import { readInput } from "../arguments.js";
 import { answerWith, UnknownTool } from "./answer.js";
 import { isConfined, mayReadAnyChannel } from "./confinement.js";
-import { reportStart } from "./observed.js";
 import { ownTool } from "./table.js";
 import type { Call, Tool } from "./tool.js";
 
@@ -49,7 +48,7 @@ async function runServers(agent: Agent, name: string, args: JsonObject, call: Ca
   const { relay } = agent;
   if (call.turnId !== undefined) {
     // The check needs the tool's class, and its server may only just have connected.
-    if (!relay.describeCall(name, {})) await relay.listTools();
+    if (!relay.toolNamed(name)) await relay.listTools();
     if (mayReadAnyChannel(agent, name) && (await isConfined(agent, call)))
       return { kind: "tool-unconfined", tool: name };
   }
@@ -62,4 +61,21 @@ function runOwn(agent: Agent, tool: Tool, args: JsonObject, call: Call) {
   const input = readInput(tool.input, withoutNulls(withDigitStrings(args)), true);
   if (input.problem === undefined) return tool.run(agent, input.data, call);
   return invalid(input.problem);
+}
+
+/** Tells the servers that observe this agent's tool calls of one more. Undefined when there is nothing to tell. */
+function reportStart(agent: Agent, name: string, args: JsonObject, call: Call) {
+  const { relay, context } = agent;
+  if (!relay.observers.any) return undefined;
+  const own = ownTool(name, call.audience);
+  const relayed = !own && call.audience === "agent" ? relay.toolNamed(name) : undefined;
+  const classes = (own ?? relayed)?.classes;
+  if (!classes) return undefined;
+  const toolCallId = context.random.uuid();
+  const conversationId = call.turn?.conversation.id ?? context.agentId;
+  const ids = { toolCallId, inferenceId: call.turnId ?? toolCallId, conversationId };
+  return relay.observers.started(
+    { ...ids, tool: name, class: classes, ...relayed?.provider },
+    relayed?.offered.argumentsForServer(args) ?? args,
+  );
 }

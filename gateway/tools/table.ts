@@ -4,14 +4,13 @@ import { serverInstructionsText } from "../../contract/wording/resources.js";
 import { portableSchema } from "../../relay/tools/portable-schema.js";
 import type { Agent } from "../agent.js";
 import { CHANNEL_TOOLS } from "./channels.js";
-import { history } from "./history.js";
 import { INBOX_TOOLS } from "./inbox.js";
 import { resourceRead } from "./resources.js";
 import { SPEECH_TOOLS } from "./speech.js";
 import type { Tool } from "./tool.js";
 
 /** The one table of the gateway's own tools. */
-export const TOOLS: Tool[] = [...CHANNEL_TOOLS, ...SPEECH_TOOLS, ...INBOX_TOOLS, history, resourceRead];
+export const TOOLS: Tool[] = [...CHANNEL_TOOLS, ...SPEECH_TOOLS, ...INBOX_TOOLS, resourceRead];
 
 const INSTRUCTIONS: Record<Audience, string> = {
   agent:

@@ -1,7 +1,7 @@
 // A real gateway with one built-in connector, `chat`, pointed at a stage.
 import { execFile } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
-import { agentDiagnoses, serverDiagnoses } from "../../gateway/commands/diagnoses.js";
+import { agentDiagnoses, serverDiagnoses } from "../../gateway/commands/doctor.js";
 import { CLI, Rig, until, type Gateway } from "../rig/index.js";
 import type { Said, Stage } from "./stage.js";
 

@@ -1,11 +1,15 @@
 import { z } from "zod";
+import { within } from "../../util/clock.js";
 import { outcomeSchema } from "../../contract/outcome.js";
-import { checkpointView, inferenceReply } from "../../contract/shapes.js";
+import { checkpointView, inferenceReply, serverView, usageTotals } from "../../contract/shapes.js";
 import { outcomeOf } from "../../contract/wording.js";
 import { named } from "../../contract/wording/phrases.js";
 import type { Agent } from "../agent.js";
-import { Problem } from "../http/problem.js";
-import { agentRoute, type Route } from "./route.js";
+import { Problem, storeProblem } from "../http/problem.js";
+import { viewOf } from "../servers.js";
+import { agentRoute } from "./route.js";
+
+const FLUSH_MS = 2000;
 
 function stateOf(agent: Agent, serverId = "") {
   const state = agent.relay.stateOf(serverId);
@@ -13,7 +17,8 @@ function stateOf(agent: Agent, serverId = "") {
   return state;
 }
 
-export const RELAY_ROUTES: Route<Agent>[] = [
+/** An agent's servers: what they ask of its runtime, and their checkpoints, reach and usage. */
+export const SERVER_ROUTES = [
   agentRoute({
     method: "post",
     path: "/v1/inference/{eventId}",
@@ -30,7 +35,6 @@ export const RELAY_ROUTES: Route<Agent>[] = [
       return outcomeOf({ kind: "inference-over", serverId: event.serverId, end: "forgotten" });
     },
   }),
-
   agentRoute({
     method: "get",
     path: "/v1/servers/{id}/checkpoints",
@@ -38,7 +42,6 @@ export const RELAY_ROUTES: Route<Agent>[] = [
     answer: z.object({ checkpoints: z.array(checkpointView) }),
     handle: (agent, { params }) => ({ checkpoints: stateOf(agent, params.id).checkpoints.list() }),
   }),
-
   agentRoute({
     method: "post",
     path: "/v1/servers/{id}/rollback",
@@ -50,5 +53,24 @@ export const RELAY_ROUTES: Route<Agent>[] = [
     answer: outcomeSchema,
     handle: async (agent, { params, body }) =>
       outcomeOf(await stateOf(agent, params.id).rollBack(body.checkpoint, body.featureSet)),
+  }),
+  agentRoute({
+    method: "get",
+    path: "/v1/servers",
+    summary: "Each of the agent's servers, with its reach and grant.",
+    answer: z.object({ servers: z.array(serverView) }),
+    handle: ({ servers }) => ({ servers: servers.links.map(viewOf) }),
+  }),
+  agentRoute({
+    method: "get",
+    path: "/v1/usage",
+    summary: "Durable totals, for the agent and for each server.",
+    answer: usageTotals.extend({ servers: z.array(usageTotals.extend({ serverId: z.string() })) }),
+    async handle({ context: { usage, store, clock } }) {
+      // Counts wait for a commit to share, so the latest aren't shown until one is made.
+      const barrier = store.mayAct ? await within(clock, FLUSH_MS, store.change("retry")) : undefined;
+      if (barrier?.status !== "stored") throw storeProblem("refused");
+      return usage.totals();
+    },
   }),
 ];

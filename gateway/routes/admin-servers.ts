@@ -1,15 +1,12 @@
 import { z } from "zod";
 import { DESIRED_STATES } from "../../contract/channel-state.js";
-import { labelled, serverPage } from "../../contract/operator-views.js";
+import { serverPage } from "../../contract/operator-views.js";
 import { outcomeSchema } from "../../contract/outcome.js";
-import { postState, postView } from "../../contract/posts.js";
 import { outcomeOf } from "../../contract/wording.js";
-import { withLabel } from "../../oversight/conversations.js";
 import { listQuery, listServers } from "../fleet.js";
 import { Problem, storeProblem } from "../http/problem.js";
 import { SERVER_ORDERS, viewOf, type ServerOrder } from "../servers.js";
-import { agentRoute, limit, offset } from "./route.js";
-import { cancelPost } from "./speech.js";
+import { agentRoute, limit } from "./route.js";
 import { serverView } from "../../contract/shapes.js";
 
 const SUMMARIES: Record<ServerOrder, string> = {
@@ -35,8 +32,8 @@ const orderRoute = (order: ServerOrder) =>
     },
   });
 
-/** The operator's routes that run on the holder of the agent, or the server's agent, in their path. */
-export const ADMIN_AGENT_ROUTES = [
+/** An agent's servers, for its operator. */
+export const ADMIN_SERVER_ROUTES = [
   ...SERVER_ORDERS.map(orderRoute),
   agentRoute({
     method: "get",
@@ -59,24 +56,5 @@ export const ADMIN_AGENT_ROUTES = [
     answer: outcomeSchema,
     handle: async ({ channels, inbox }, { query, params: { serverId } }) =>
       outcomeOf(await channels.list({ ...query, serverId }, (channel) => inbox.missedIn(channel))),
-  }),
-  agentRoute({
-    method: "get",
-    path: "/admin/agents/{agentId}/posts",
-    summary: "An agent's posts, with the beginning of their words.",
-    query: z.strictObject({ state: postState.optional(), offset, limit }),
-    answer: z.object({ posts: z.array(postView.extend(labelled)) }),
-    async handle({ speech, channels }, { query }) {
-      const posts = await speech.posts.list(query.state, query.offset + query.limit);
-      const page = await speech.posts.withWords(posts.slice(query.offset));
-      return { posts: page.map((post) => withLabel(channels, post)) };
-    },
-  }),
-  agentRoute({
-    method: "delete",
-    path: "/admin/agents/{agentId}/posts/{requestId}",
-    summary: "Cancel a post that waits. The answer's state says whether that was in time.",
-    answer: postView,
-    handle: (agent, { params: { requestId = "" } }) => cancelPost(agent, requestId, "operator"),
   }),
 ];

@@ -1,10 +1,11 @@
 import { z } from "zod";
-import { heldPosts, verdictRequest } from "../../contract/operator-views.js";
-import { postView } from "../../contract/posts.js";
+import { heldPosts, verdictRequest, labelled } from "../../contract/operator-views.js";
+import { postView, postState } from "../../contract/posts.js";
 import { STATE_WORDS } from "../../contract/wording/speech.js";
+import { withLabel } from "../../oversight/conversations.js";
 import { Problem, storeProblem } from "../http/problem.js";
-import { agentRoute, limit } from "./route.js";
-import { unknownPost } from "./speech.js";
+import { agentRoute, limit, offset } from "./route.js";
+import { unknownPost, cancelPost } from "./speech.js";
 
 const verdictRoute = (verb: "approve" | "reject", summary: string) =>
   agentRoute({
@@ -25,8 +26,27 @@ const verdictRoute = (verb: "approve" | "reject", summary: string) =>
     },
   });
 
-/** They run on the holder of the agent in their path. */
-export const APPROVAL_ROUTES = [
+/** An agent's posts, for its operator. */
+export const ADMIN_POST_ROUTES = [
+  agentRoute({
+    method: "get",
+    path: "/admin/agents/{agentId}/posts",
+    summary: "An agent's posts, with the beginning of their words.",
+    query: z.strictObject({ state: postState.optional(), offset, limit }),
+    answer: z.object({ posts: z.array(postView.extend(labelled)) }),
+    async handle({ speech, channels }, { query }) {
+      const posts = await speech.posts.list(query.state, query.offset + query.limit);
+      const page = await speech.posts.withWords(posts.slice(query.offset));
+      return { posts: page.map((post) => withLabel(channels, post)) };
+    },
+  }),
+  agentRoute({
+    method: "delete",
+    path: "/admin/agents/{agentId}/posts/{requestId}",
+    summary: "Cancel a post that waits. The answer's state says whether that was in time.",
+    answer: postView,
+    handle: (agent, { params: { requestId = "" } }) => cancelPost(agent, requestId, "operator"),
+  }),
   agentRoute({
     method: "get",
     path: "/admin/agents/{agentId}/approvals",
