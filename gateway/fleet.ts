@@ -5,7 +5,7 @@ import { NEEDS, type adminServerView, type agentView, type Need } from "../contr
 import { named } from "../contract/wording/phrases.js";
 import type { ServerChannels } from "../lifecycle/channel.js";
 import { failureOf } from "../lifecycle/listing.js";
-import type { ManagedLink } from "../reach/link.js";
+import type { ManagedLink } from "../reach/managed-link.js";
 import type { Agent } from "./agent.js";
 import type { Gateway } from "./gateway.js";
 import { reportFor } from "./health.js";

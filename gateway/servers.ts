@@ -6,8 +6,8 @@ import type { AgentContext } from "../queue/agent-context.js";
 import type { ChangeResult } from "../queue/change.js";
 import { serverKey } from "../queue/keys.js";
 import type { Table } from "../queue/table.js";
-import { createLink } from "../reach/create-link.js";
-import type { Link, LinkPorts, LinkStatus, ManagedLink } from "../reach/link.js";
+import { ManagedLink } from "../reach/managed-link.js";
+import type { Link, LinkPorts, LinkStatus } from "../reach/link.js";
 import type { ServerSettings } from "../reach/settings.js";
 import type { Relay } from "../relay/relay.js";
 
@@ -73,7 +73,7 @@ export class Servers {
       schema: z.boolean(),
       loses: "a disconnect, so the server would connect",
     });
-    const link = createLink(settings, {
+    const link = new ManagedLink(settings, {
       clock,
       random,
       trace,

@@ -9,7 +9,7 @@ import { Dispatcher } from "./dispatcher.js";
 import { initializeLimitMs, initializeParams, LACKS_MCPL, readGreeting } from "./handshake.js";
 import type { Connection, InboundMethod, LinkPorts, Reply, RequestOptions } from "./link.js";
 import { Negotiation } from "./negotiation.js";
-import { deniedSets, NO_POLICY, unknownSets, type Policy } from "./policy.js";
+import { NO_POLICY, type Policy } from "./policy.js";
 import type { Redactor } from "./redactor.js";
 import type { Reporter } from "./reporter.js";
 import { RPC, RpcError } from "./rpc-error.js";
@@ -146,14 +146,11 @@ export class ServerConnection implements Connection {
 
   troubles(): Trouble[] {
     const { reported, lacksMcpl, negotiation, advertised } = this;
-    return troublesOf(this.settings.id, {
+    return troublesOf(this.settings, this.policy, {
       reported,
       lacksMcpl,
       policyFailure: negotiation.failure && this.ports.report.safe(negotiation.failure),
       unadvertised: [...this.dispatcher.unadvertised].filter((path) => !advertised.has(path)),
-      unknownSets: unknownSets(this.settings, this.policy),
-      deniedSets: deniedSets(this.policy),
-      hasOwnGrant: this.settings.grant !== undefined,
       pausedForMs: this.backpressure.pausedForMs,
     });
   }

@@ -7,7 +7,7 @@ import type { Connection, InboundMethod } from "./link.js";
 import type { Negotiation } from "./negotiation.js";
 import { NO_POLICY, type Policy } from "./policy.js";
 import type { Reporter } from "./reporter.js";
-import { invalid, RPC, RpcError, unavailable } from "./rpc-error.js";
+import { invalidParams, RPC, RpcError, unavailable } from "./rpc-error.js";
 import type { AnswerBody, Call, RequestId } from "./rpc/frames.js";
 
 export interface DispatcherPorts {
@@ -57,7 +57,7 @@ export class Dispatcher {
     const params = paramsOf(call, method) ?? {};
     if (!isObject(params) || (call.params === null && method.refusesNull)) {
       method.refused?.("invalid");
-      return this.refuse(call.id, invalid("params must be an object"));
+      return this.refuse(call.id, invalidParams("params must be an object"));
     }
     const incoming = { call, method, params, replyTo: call.id };
     const live = this.ports.policies.live;
@@ -176,7 +176,8 @@ export class Dispatcher {
     const { capability, namesFeatureSet } = method;
     const { strict, report } = this.ports;
     if (!namesFeatureSet) return undefined;
-    if (typeof featureSet !== "string") return strict ? invalid("featureSet must be a string") : undefined;
+    if (typeof featureSet !== "string")
+      return strict ? invalidParams("featureSet must be a string") : undefined;
     const set = policy.featureSets.get(featureSet);
     if (!set && (strict || policy.featureSets.size > 0)) {
       return notPermitted(RPC.featureSetUnknown, "Unknown feature set", { featureSet });

@@ -6,10 +6,8 @@ import type { Random } from "../util/random.js";
 import type { Impact } from "../contract/manifest-change.js";
 import type { Reach } from "../contract/reach.js";
 import type { Trace } from "../contract/traces.js";
-import type { Trouble } from "../contract/troubles.js";
 import type { Capability, Grant } from "./capabilities.js";
 import type { FeatureSet } from "./manifest.js";
-import type { McplAddress } from "./mcpl-uri.js";
 import type { Answer, Reply } from "./reply.js";
 import type { ServerSettings } from "./settings.js";
 import type { OpenTransport } from "./transport/transport.js";
@@ -130,31 +128,4 @@ export interface Link {
   on<E extends keyof LinkEvents>(event: E, listener: (...args: LinkEvents[E]) => void): void;
   /** Unknown methods are answered -32601. */
   handle(method: string, inbound: InboundMethod): void;
-}
-
-/** What the gateway and its operator can also do. */
-export interface ManagedLink extends Link {
-  readonly stderrTail: string[];
-  /** The receipt for the latest change of its manifest that this process saw. */
-  readonly manifestChange: { at: string; impacts: Impact[] } | undefined;
-  /** Its `mcpl://` address in each form, free of secrets. */
-  readonly address: McplAddress | undefined;
-  /** The feature sets that it declares, with their names made safe to show. */
-  readonly featureSets: { name: string; on: boolean }[];
-  /** For how long we haven't read from it, because it is too far ahead of the store. 0 while reading. */
-  readonly pausedForMs: number;
-  /** What is wrong although it is up. */
-  troubles(): Trouble[];
-  /** Also the first start: until then the reach is `connecting`. Does nothing while up. */
-  connect(): void;
-  /** `gone` at once; resolves when the transport and its processes have ended. */
-  disconnect(): Promise<void>;
-  /** Ends as `disconnect` does, but reads as `down`: the next holder of the lease will connect it. */
-  handOver(): Promise<void>;
-  /** `connecting` at once and throughout. */
-  restart(): void;
-  /** A narrowed grant holds at once. Only a changed endpoint or `strict` makes a new transport. */
-  reconfigure(settings: ServerSettings): void;
-  /** Resolves when none of our requests awaits an answer. */
-  idle(): Promise<void>;
 }

@@ -3,9 +3,8 @@ import type { Clock } from "../util/clock.js";
 import { isObject } from "../util/json.js";
 import type { Impact } from "../contract/manifest-change.js";
 import type { Reply } from "./link.js";
-import { impactsOf } from "./manifest-change.js";
-import { readManifest } from "./manifest.js";
 import {
+  impactsOf,
   decidePolicy,
   mcpOnly,
   narrowed,
@@ -15,6 +14,7 @@ import {
   type Policy,
   type PolicyReceipt,
 } from "./policy.js";
+import { readManifest } from "./manifest.js";
 import type { Reporter } from "./reporter.js";
 import type { Peer } from "./rpc/peer.js";
 import type { ServerSettings } from "./settings.js";

@@ -1,5 +1,6 @@
 import { globMatcher } from "../util/globs.js";
 import { isObject, type JsonObject } from "../util/json.js";
+import type { Impact } from "../contract/manifest-change.js";
 import { CAPABILITIES, capabilitiesMatching, NO_GRANT, type Capability, type Grant } from "./capabilities.js";
 import type { Reply } from "./link.js";
 import type { FeatureSet, Manifest } from "./manifest.js";
@@ -70,16 +71,6 @@ export function featureSetFilter(featureSets: ServerSettings["featureSets"]): (n
   return (name) => allows(name) && !denies(name);
 }
 
-/** The operator's globs that fit none of the server's feature sets, so that a misspelled one isn't thought to work. */
-export function unknownSets({ featureSets }: Pick<ServerSettings, "featureSets">, policy: Policy): string[] {
-  const globs = featureSets ? [...featureSets.allow, ...featureSets.deny] : [];
-  const fitsNone = (fits: (name: string) => boolean) => !policy.featureSets.keys().some((name) => fits(name));
-  return globs.filter((glob) => glob !== "*" && fitsNone(globMatcher([glob])));
-}
-
-export const deniedSets = ({ featureSets }: Policy) =>
-  [...featureSets].flatMap(([name, set]) => (set.missing.length > 0 ? [{ ...set, name }] : []));
-
 /** Channel methods and most tools name no feature set, so only the grant can turn them off with theirs. */
 function usedOnlyByUnwanted(manifest: Manifest | undefined, wanted: (name: string) => boolean): Grant {
   const sets = [...(manifest?.featureSets ?? [])];
@@ -106,6 +97,25 @@ export function mcpOnly(policy: Policy): Policy {
 
 export function deniedBy({ advertised, grant }: Policy): Capability[] {
   return [...advertised.difference(grant)];
+}
+
+/** A server may declare any number of feature sets. */
+const MOST_IMPACTS = 100;
+
+/** What a new manifest did, worked out by us and never taken from the server (RFC-003 §7). */
+export function impactsOf(before: Policy, after: Policy): Impact[] {
+  const impacts: Impact[] = [];
+  for (const subject of before.grant.values().filter((path) => !after.grant.has(path)))
+    impacts.push({ impact: "capability-revoked", subject, disposition: "applied" });
+  for (const subject of after.advertised.values().filter((path) => !before.advertised.has(path))) {
+    const disposition = after.grant.has(subject) ? "applied" : "decision-needed";
+    impacts.push({ impact: "capability-expansion-pending", subject, disposition });
+  }
+  for (const [subject, { on }] of before.featureSets) {
+    if (on !== (after.featureSets.get(subject)?.on ?? false))
+      impacts.push({ impact: on ? "feature-degraded" : "feature-restored", subject, disposition: "applied" });
+  }
+  return impacts.slice(0, MOST_IMPACTS);
 }
 
 /** The params of `featureSets/update`. Discord only adds what `enabled` names, so `disabled` is complete. */

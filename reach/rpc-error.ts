@@ -27,7 +27,8 @@ export class RpcError extends Error {
   }
 }
 
-export const invalid = (message: string) => new RpcError(RPC.invalidParams, message, { refusal: "invalid" });
+export const invalidParams = (message: string) =>
+  new RpcError(RPC.invalidParams, message, { refusal: "invalid" });
 
 /** The server may send the same call again later. */
 export const unavailable = (message: string) =>

@@ -1,8 +1,10 @@
 import { z } from "zod";
+import { globMatcher } from "../util/globs.js";
 import { troubleSchema, type Trouble } from "../contract/troubles.js";
 import { named } from "../contract/wording/phrases.js";
 import type { Capability } from "./capabilities.js";
-import type { FeatureSet } from "./manifest.js";
+import type { Policy } from "./policy.js";
+import type { ServerSettings } from "./settings.js";
 
 const MOST_REPORTED = 10;
 /** Shorter pauses are the ordinary pace of a burst. */
@@ -26,16 +28,18 @@ export interface Symptoms {
   lacksMcpl: boolean;
   /** What it called without advertising it. */
   unadvertised: Capability[];
-  /** Globs in its `featureSets` setting that fit none of its sets. */
-  unknownSets: string[];
-  /** The feature sets that are off for want of a capability. */
-  deniedSets: (FeatureSet & { name: string })[];
-  /** Whether the operator wrote its `grant`, and so chose what it lacks. */
-  hasOwnGrant: boolean;
   pausedForMs: number;
 }
 
-export function troublesOf(serverId: string, symptoms: Symptoms): Trouble[] {
+/** The operator's globs that fit none of the server's feature sets, so that a misspelled one isn't thought to work. */
+function unknownSets({ featureSets }: ServerSettings, policy: Policy): string[] {
+  const globs = featureSets ? [...featureSets.allow, ...featureSets.deny] : [];
+  const fitsNone = (fits: (name: string) => boolean) => !policy.featureSets.keys().some((name) => fits(name));
+  return globs.filter((glob) => glob !== "*" && fitsNone(globMatcher([glob])));
+}
+
+export function troublesOf(settings: ServerSettings, policy: Policy, symptoms: Symptoms): Trouble[] {
+  const serverId = settings.id;
   const troubles: Trouble[] = [];
   const add = (code: string, level: Trouble["level"], what: string, fix: string) =>
     troubles.push({ code, level, text: `Server ${named(serverId)} ${what}`, fix, serverId });
@@ -64,7 +68,7 @@ export function troublesOf(serverId: string, symptoms: Symptoms): Trouble[] {
       `Add "${capability}" to its "assume".`,
     );
   }
-  for (const glob of symptoms.unknownSets) {
+  for (const glob of unknownSets(settings, policy)) {
     add(
       "feature-set-unknown",
       "warn",
@@ -72,10 +76,12 @@ export function troublesOf(serverId: string, symptoms: Symptoms): Trouble[] {
       'Correct its "featureSets". GET /admin/servers lists the names.',
     );
   }
-  for (const { name, uses, missing } of symptoms.deniedSets.slice(0, MOST_REPORTED)) {
+  const denied = [...policy.featureSets].filter(([, { missing }]) => missing.length > 0);
+  for (const [name, { uses, missing }] of denied.slice(0, MOST_REPORTED)) {
     add(
       "feature-set-off",
-      !symptoms.hasOwnGrant && uses.some((path) => CARRIES_TALK.has(path)) ? "fail" : "warn",
+      // An operator who wrote the grant chose what it lacks.
+      !settings.grant && uses.some((path) => CARRIES_TALK.has(path)) ? "fail" : "warn",
       `has its feature set ${named(name)} off, because that needs ${missing.join(", ")}.`,
       `To use the set, list that in the server's "grant", beside all that it has now. Otherwise name the set in "featureSets": {"deny": […]}.`,
     );

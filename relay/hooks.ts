@@ -5,7 +5,7 @@ import { obstacleTo } from "../reach/obstacles.js";
 import type { Link } from "../reach/link.js";
 import { blocksOf, type Spill } from "./content.js";
 import { describeModel } from "./model.js";
-import { narrowedBy } from "./narrowed.js";
+import { narrowedBy } from "../reach/settings.js";
 import { failureOf } from "./replies.js";
 
 const HOOK_TIMEOUT_MS = 5000;

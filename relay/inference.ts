@@ -4,13 +4,13 @@ import { z } from "zod";
 import type { InferenceReply } from "../contract/shapes.js";
 import type { NewEvent } from "../contract/events.js";
 import type { JsonObject } from "../util/json.js";
-import type { Finding } from "../contract/wording.js";
+import { invalid, type Finding } from "../contract/wording.js";
 import type { InferenceEnd } from "../contract/wording/relay.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { Change } from "../queue/change.js";
 import { obstacleTo } from "../reach/obstacles.js";
 import type { Inbound, Link } from "../reach/link.js";
-import { invalid, RPC, RpcError, unavailable } from "../reach/rpc-error.js";
+import { invalidParams, RPC, RpcError, unavailable } from "../reach/rpc-error.js";
 
 const SILENCE_MS = 10 * 60_000;
 const MOST_WAITING_PER_SERVER = 100;
@@ -109,7 +109,7 @@ export class InferenceRequests {
   #ask(link: Link, params: JsonObject, from: Inbound): Promise<JsonObject> {
     const parsed = inferenceParams.safeParse(params);
     if (!parsed.success || from.requestId === undefined) {
-      throw invalid("inference/request must be a request with messages, each with a role");
+      throw invalidParams("inference/request must be a request with messages, each with a role");
     }
     const { messages, featureSet, conversationId, preferences, stream: wanted } = parsed.data;
     const stream = wanted === true && from.connection.grant.has(STREAMING);
@@ -150,7 +150,7 @@ export class InferenceRequests {
       return { kind: "inference-not-streamed", serverId };
     if (index < request.chunks) return { kind: "inference-repeated", serverId, what: "chunk" };
     if (index > request.chunks) {
-      return { kind: "invalid-arguments", problem: `the next chunk's index is ${request.chunks}` };
+      return invalid(`the next chunk's index is ${request.chunks}`);
     }
     if (!connection.notify("inference/chunk", { requestId, index, delta })) {
       return { kind: "inference-hindered", serverId, obstacle: { code: "busy" } };

@@ -14,8 +14,6 @@ import { ToolCaller, type Caller } from "./tools/caller.js";
 import { ToolCatalogue, type ListedTool } from "./tools/catalogue.js";
 import { prefixIn, prefixOf } from "./tools/names.js";
 
-export type { TurnStart };
-
 export interface RelayPorts {
   inbox: InboxPort;
   spill: Spill;

@@ -1,3 +1,4 @@
+import { globMatcher } from "../../util/globs.js";
 import type { JsonObject } from "../../util/json.js";
 import type { Trouble } from "../../contract/troubles.js";
 import type { Finding } from "../../contract/wording.js";
@@ -5,9 +6,9 @@ import { named } from "../../contract/wording/phrases.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import type { Link } from "../../reach/link.js";
 import { obstacleTo } from "../../reach/obstacles.js";
+import type { Narrowing } from "../../reach/settings.js";
 import { boundedInput } from "./bounded-input.js";
 import { readRules, ruleFor, selectFields, type CallIdentity, type Rule } from "./filter.js";
-import { observable, readable, statesNothing, type CallTest } from "./narrowing.js";
 
 const OBSERVE = "toolLifecycle.observe";
 const INPUTS = "toolLifecycle.inputs";
@@ -19,6 +20,37 @@ interface Observer {
   mayHear: CallTest;
   mayRead: CallTest;
   rules?: Rule[];
+}
+
+type CallTest = (call: CallIdentity) => boolean;
+
+const statesNothing = ({ tools, classes, conversations }: Narrowing = {}) =>
+  !tools && !classes && !conversations;
+
+/** The calls that a server may hear of. */
+function observable(narrowing: Narrowing = {}): CallTest {
+  const { classes } = narrowing;
+  const named = byName(narrowing);
+  return (call) => named(call) && (!classes || call.class.some((one) => classes.includes(one)));
+}
+
+/**
+ * The calls whose arguments it may see. Those of a `comms` tool are someone else's conversation, and an unclassed tool
+ * may be one. A tool with several classes needs each of them allowed (RFC-008 §5.3).
+ */
+function readable(narrowing: Narrowing = {}): CallTest {
+  if (statesNothing(narrowing)) return () => false;
+  const { classes } = narrowing;
+  const named = byName(narrowing);
+  return (call) =>
+    named(call) &&
+    call.class.length > 0 &&
+    call.class.every((one) => one !== "comms" && (!classes || classes.includes(one)));
+}
+
+function byName({ tools = ["*"], conversations = ["*"] }: Narrowing): CallTest {
+  const [isTool, isConversation] = [globMatcher(tools), globMatcher(conversations)];
+  return (call) => isTool(call.tool) && isConversation(call.conversationId);
 }
 
 /** A refusal is a result like any other. Only a server's tool can end without one. */

@@ -1,15 +1,19 @@
 import type { Cancellation } from "../../util/cancellation.js";
+import { sleep, type Clock } from "../../util/clock.js";
 import { isObject, type JsonObject } from "../../util/json.js";
 import type { Finding } from "../../contract/wording.js";
 import type { CallObstacle } from "../../contract/wording/relay.js";
 import type { AgentContext } from "../../queue/agent-context.js";
+import type { Answer, Link, Progress, RequestOptions, Reply } from "../../reach/link.js";
 import { obstacleTo } from "../../reach/obstacles.js";
-import type { Answer, Link, Progress, RequestOptions } from "../../reach/link.js";
 import { toolResult, type Spill } from "../content.js";
 import { obstacleOf, UNREADABLE } from "../replies.js";
 import type { ServerState } from "../state/server-state.js";
 import type { Entry, ToolCatalogue } from "./catalogue.js";
-import { finishRounds, isUnfinished } from "./rounds.js";
+
+/** For a call that goes in rounds; both as in the official client. */
+const MOST_ROUNDS = 10;
+const ROUND_GAP_MS = 250;
 
 export interface Caller {
   cancellation: Cancellation;
@@ -130,4 +134,35 @@ export class ToolCaller {
   #hindered(tool: string, obstacle: CallObstacle): Finding {
     return { kind: "tool-hindered", serverId: this.link.id, tool, obstacle };
   }
+}
+
+/** In MCP 2026-07-28 a result can say that the call isn't over. */
+const isUnfinished = ({ resultType }: JsonObject) => (resultType ?? "complete") !== "complete";
+
+/**
+ * Calls again for as long as the server only asks to be given its `requestState` back. The tool has begun by then, so
+ * no obstacle here says that nothing happened. Gives the call's last reply, or why there was none.
+ */
+async function finishRounds(
+  first: JsonObject,
+  callAgain: (requestState: string) => Promise<Reply>,
+  clock: Clock,
+): Promise<Reply | { kind: "unfinished"; obstacle: CallObstacle }> {
+  const unfinished = (obstacle: CallObstacle) => ({ kind: "unfinished", obstacle }) as const;
+  let result = first;
+  for (let round = 0; round < MOST_ROUNDS; round++) {
+    const { resultType, inputRequests, requestState } = result;
+    if (resultType !== "input_required") return unfinished(UNREADABLE);
+    if (isObject(inputRequests) && Object.keys(inputRequests).length > 0)
+      return unfinished({ code: "unfinished", why: "needs-input" });
+    if (typeof requestState !== "string") return unfinished(UNREADABLE);
+    await sleep(clock, ROUND_GAP_MS);
+    const reply = await callAgain(requestState);
+    if (reply.kind === "not-sent" && reply.why === "cancelled")
+      return { kind: "no-answer", why: "cancelled" };
+    if (reply.kind === "not-sent" || (reply.kind === "error" && reply.turnedAway)) break;
+    if (reply.kind !== "result" || !isObject(reply.result) || !isUnfinished(reply.result)) return reply;
+    result = reply.result;
+  }
+  return unfinished({ code: "unfinished", why: "cut-short" });
 }

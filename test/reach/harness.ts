@@ -6,7 +6,7 @@ import { onTestFinished } from "vitest";
 import { WebSocketServer } from "ws";
 import { nextTurn, sleep, systemClock } from "../../util/clock.js";
 import { systemRandom } from "../../util/random.js";
-import { createLink } from "../../reach/create-link.js";
+import { ManagedLink } from "../../reach/managed-link.js";
 import { until } from "../rig/until.js";
 
 export { until };
@@ -74,7 +74,7 @@ function skippingClock() {
 /** A link that isn't connected yet, with a record of all that it tells its users. */
 export function watchLink(endpoint, overrides = {}, clock = skippingClock()) {
   const seen = { traces: [], reaches: [], events: [], handled: [], lease: { held: true }, backlog: {} };
-  const link = createLink(settingsFor(endpoint, overrides), {
+  const link = new ManagedLink(settingsFor(endpoint, overrides), {
     clock,
     random: systemRandom,
     trace: (event) => void seen.traces.push(event),

@@ -1,9 +1,9 @@
 // A host that a test can kill: it connects to one server and prints that server's processes.
 import { systemClock } from "../../util/clock.ts";
 import { systemRandom } from "../../util/random.ts";
-import { createLink } from "../../reach/create-link.ts";
+import { ManagedLink } from "../../reach/managed-link.ts";
 
-const link = createLink(JSON.parse(process.argv[2]), {
+const link = new ManagedLink(JSON.parse(process.argv[2]), {
   clock: systemClock,
   random: systemRandom,
   trace() {},

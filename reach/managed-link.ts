@@ -5,8 +5,8 @@ import { ownTurn } from "../util/own-turn.js";
 import type { Impact } from "../contract/manifest-change.js";
 import type { Trouble } from "../contract/troubles.js";
 import { ServerConnection } from "./connection.js";
-import type { InboundMethod, LinkEvents, LinkPorts, LinkStatus, ManagedLink } from "./link.js";
-import { addressToShow, canonicalUri, MCPL_SCHEME } from "./mcpl-uri.js";
+import type { InboundMethod, Link, LinkEvents, LinkPorts, LinkStatus } from "./link.js";
+import { addressToShow, canonicalUri, MCPL_SCHEME, type McplAddress } from "./mcpl-uri.js";
 import { reachOf, step, type Phase, type Stimulus } from "./phase.js";
 import { Redactor } from "./redactor.js";
 import { Reporter } from "./reporter.js";
@@ -16,23 +16,19 @@ import { StderrTail } from "./stderr-tail.js";
 
 const MOST_SHOWN_SETS = 100;
 
-/** Nothing starts until `connect()`. */
-export function createLink(settings: ServerSettings, ports: LinkPorts): ManagedLink {
-  return new ServerLink(settings, ports);
-}
-
 const sameReach = (a: LinkStatus, b: LinkStatus) => a.reach === b.reach && a.disconnected === b.disconnected;
 
 /** Two spellings of one address are one endpoint. */
 const canonical = (endpoint: Endpoint) =>
   endpoint.kind === "websocket" ? { ...endpoint, url: canonicalUri(endpoint.url) } : endpoint;
 
-/** Carries out the steps of `phase.ts`. */
-class ServerLink implements ManagedLink {
+/** A link with all that the gateway and its operator can do to it. It carries out the steps of `phase.ts`. */
+export class ManagedLink implements Link {
   readonly id: string;
   status: LinkStatus;
   connection: ServerConnection | undefined;
-  manifestChange: ManagedLink["manifestChange"];
+  /** The receipt for the latest change of its manifest that this process saw. */
+  manifestChange: { at: string; impacts: Impact[] } | undefined;
   private phase: Phase = { state: "unstarted" };
   /** The present transport, up or not. */
   private attempt: ServerConnection | undefined;
@@ -42,7 +38,7 @@ class ServerLink implements ManagedLink {
   /** Calls off the dial or the retry that is due next. */
   private cancelNext = () => {};
   private readonly methods = new Map<string, InboundMethod>();
-  private readonly events = new EventEmitter().setMaxListeners(0);
+  private readonly events = new EventEmitter<LinkEvents>().setMaxListeners(0);
   private readonly tail = new StderrTail();
   private readonly report: Reporter;
   private redact = (text: string) => text;
@@ -60,27 +56,31 @@ class ServerLink implements ManagedLink {
     return this.tail.lines();
   }
 
-  get address(): ManagedLink["address"] {
+  /** Its `mcpl://` address in each form, free of secrets. */
+  get address(): McplAddress | undefined {
     const { endpoint } = this.settings;
     if (endpoint.kind !== "websocket" || !MCPL_SCHEME.test(endpoint.url)) return undefined;
     return addressToShow(endpoint.url, new Redactor(secretsOf(this.settings)).diagnostic);
   }
 
-  get featureSets(): ManagedLink["featureSets"] {
+  /** The feature sets that it declares, with their names made safe to show. */
+  get featureSets(): { name: string; on: boolean }[] {
     const sets = this.connection?.featureSets.entries().take(MOST_SHOWN_SETS) ?? [];
     return [...sets].map(([name, { on }]) => ({ name: this.report.safe(name), on }));
   }
 
+  /** For how long we haven't read from it, because it is too far ahead of the store. 0 while reading. */
   get pausedForMs(): number {
     return this.attempt?.backpressure.pausedForMs ?? 0;
   }
 
+  /** What is wrong although it is up. */
   troubles(): Trouble[] {
     return this.connection?.troubles() ?? [];
   }
 
   on<E extends keyof LinkEvents>(event: E, listener: (...args: LinkEvents[E]) => void): void {
-    this.events.on(event, (...args: LinkEvents[E]) => {
+    (this.events as EventEmitter).on(event, (...args: LinkEvents[E]) => {
       try {
         listener(...args);
       } catch (error) {
@@ -93,24 +93,29 @@ class ServerLink implements ManagedLink {
     this.methods.set(method, inbound);
   }
 
+  /** Also the first start: nothing runs until then, and the reach is `connecting`. Does nothing while up. */
   connect(): void {
     this.apply({ type: "connect" });
   }
 
+  /** `gone` at once; resolves when the transport and its processes have ended. */
   async disconnect(): Promise<void> {
     this.apply({ type: "disconnect" });
     await this.ended;
   }
 
+  /** Ends as `disconnect` does, but reads as `down`: the next holder of the lease will connect it. */
   async handOver(): Promise<void> {
     this.apply({ type: "hand-over" });
     await this.ended;
   }
 
+  /** `connecting` at once and throughout. */
   restart(): void {
     this.apply({ type: "restart" });
   }
 
+  /** A narrowed grant holds at once. Only a changed endpoint or `strict` makes a new transport. */
   reconfigure(settings: ServerSettings): void {
     const before = this.settings;
     if (isDeepStrictEqual(settings, before)) return;
@@ -120,9 +125,10 @@ class ServerLink implements ManagedLink {
       !isDeepStrictEqual(canonical(settings.endpoint), canonical(before.endpoint)) ||
       settings.strict !== before.strict;
     this.apply({ type: "reconfigured", moved });
-    this.emit("settings", settings);
+    this.events.emit("settings", settings);
   }
 
+  /** Resolves when none of our requests awaits an answer. */
   idle(): Promise<void> {
     return this.attempt?.idle() ?? Promise.resolve();
   }
@@ -145,9 +151,9 @@ class ServerLink implements ManagedLink {
         this.cancelNext = this.ports.clock.after(phase.delayMs, () => this.apply({ type: "retry-due" }));
       }
     }
-    if (connection) this.emit("drop", connection);
-    else if (this.connection) this.emit("up", this.connection);
-    if (this.phase === phase && !sameReach(this.status, before)) this.emit("reach", this.status);
+    if (connection) this.events.emit("drop", connection);
+    else if (this.connection) this.events.emit("up", this.connection);
+    if (this.phase === phase && !sameReach(this.status, before)) this.events.emit("reach", this.status);
   }
 
   private updateStatus(reason: string | undefined): void {
@@ -191,7 +197,7 @@ class ServerLink implements ManagedLink {
         this.slowStarts = 0;
         this.apply({ type: "up", atMs: clock.monotonicMs() });
       },
-      regranted: (connection) => this.emit("grant", connection),
+      regranted: (connection) => this.events.emit("grant", connection),
       manifestChanged: (impacts) => this.noteManifestChange(impacts),
       troubled: (reason) => this.updateStatus(this.report.safe(reason)),
       lost: (reason, retry) =>
@@ -206,7 +212,7 @@ class ServerLink implements ManagedLink {
     const impacts = found.map((impact) => ({ ...impact, subject: this.report.safe(impact.subject) }));
     this.manifestChange = { at: isoTime(this.ports.clock.nowMs()), impacts };
     this.ports.trace({ type: "server:manifest-changed", serverId: this.id, impacts });
-    this.emit("manifest", impacts);
+    this.events.emit("manifest", impacts);
   }
 
   /** A child that refuses to start says why on stderr. Once it is up, its log may quote messages, which ours must not. */
@@ -214,9 +220,5 @@ class ServerLink implements ManagedLink {
     const refused = this.phase.state !== "ready" && reason.startsWith("it exited with code");
     const words = refused ? this.tail.lastWords() : undefined;
     return words === undefined ? reason : `${reason}: ${words}`;
-  }
-
-  private emit<E extends keyof LinkEvents>(event: E, ...args: LinkEvents[E]): void {
-    this.events.emit(event, ...args);
   }
 }
