@@ -8,10 +8,17 @@ import { streamEvents, type EventOptions } from "./events.js";
 import { Run, type RunOptions, type TurnHandler } from "./run.js";
 import type * as Shape from "./shapes.js";
 import type { AudienceOptions, CallOptions } from "./shapes.js";
-import { isKeyed, isRepeatable, isServersTool } from "./tools.js";
-import type { OutcomeWith, SpeechData, ToolArguments, ToolName, ToolOutcome } from "./tools.js";
+import {
+  isKeyed,
+  toolCall,
+  type OutcomeWith,
+  type SpeechData,
+  type ToolArguments,
+  type ToolName,
+  type ToolOutcome,
+} from "./tools.js";
 
-type Repeating = Pick<Call, "repeatable" | "mayRunLong" | "requestId" | "query">;
+type Repeating = Pick<Call, "repeatable" | "requestId">;
 
 /** One agent's view of a gateway. A refusal is an Outcome; a call that got no answer throws a GatewayError. */
 export class GatewayClient {
@@ -59,13 +66,9 @@ export class GatewayClient {
   async callTool(name: string, args: object = {}, options?: AudienceOptions): Promise<Outcome> {
     const body: Record<string, unknown> = { ...args };
     const key = isKeyed(name) ? (body.requestId ??= crypto.randomUUID()) : undefined;
-    const how = {
-      query: { audience: options?.audience },
-      repeatable: isRepeatable(name, body),
-      mayRunLong: isServersTool(name),
-      requestId: typeof key === "string" ? key : undefined,
-    };
-    return this.#post(path`/v1/tools/${name}`, body, how, options);
+    const requestId = typeof key === "string" ? key : undefined;
+    const { audience, signal } = options ?? {};
+    return this.#connection.json({ ...toolCall(name, body), query: { audience }, requestId, signal });
   }
 
   /** Sends what a model said: to the event that it answers, and wherever its `>>` lines say. */

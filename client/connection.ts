@@ -9,8 +9,8 @@ import {
   networkFailure,
   pauseAfter,
   unexpectedAnswer,
+  type Failure,
 } from "./failures.js";
-import type { Failure } from "./failures.js";
 import { pooled, through, type Received, type Sending, type Transport } from "./transport.js";
 
 export interface ClientOptions {

@@ -10,8 +10,8 @@ import {
   networkFailure,
   pauseAfter,
   unexpectedAnswer,
+  type Failure,
 } from "./failures.js";
-import type { Failure } from "./failures.js";
 import type { AudienceOptions } from "./shapes.js";
 import type { Received } from "./transport.js";
 

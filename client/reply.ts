@@ -9,7 +9,7 @@ export type Reply = string | AsyncIterable<string> | undefined | null | void;
 const PREVIEW_WITHIN_MS = 5000;
 
 /** The whole text of a reply. A stream is previewed on the way, and never waits for the gateway. */
-export async function textOf(reply: Reply, turnId: string, send: SendInTurn, signal: AbortSignal) {
+export async function wholeText(reply: Reply, turnId: string, send: SendInTurn, signal: AbortSignal) {
   if (reply === undefined || reply === null || typeof reply === "string") return reply ?? "";
   if (!(Symbol.asyncIterator in Object(reply)))
     throw new TypeError("A handler returns a string, an async iterable of strings, or nothing.");

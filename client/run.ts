@@ -1,7 +1,7 @@
 import type { NextTurnRequest, TakenTurn, TurnEnd } from "../contract/turns.js";
 import { path, type Call, type Connection } from "./connection.js";
 import { GatewayError, pauseAfter } from "./failures.js";
-import { speakReply, textOf, type Reply } from "./reply.js";
+import { speakReply, wholeText, type Reply } from "./reply.js";
 import { startTimer } from "./timer.js";
 import { activeTurn, TurnError, type ActiveTurn, type SendInTurn } from "./turn.js";
 
@@ -168,7 +168,7 @@ export class Run {
 
   async #answer(turn: ActiveTurn, send: SendInTurn): Promise<void> {
     const { turnId, signal } = turn;
-    const text = await textOf(await this.handler(turn), turnId, send, signal);
+    const text = await wholeText(await this.handler(turn), turnId, send, signal);
     if (text.trim() === "") return;
     const unposted = await speakReply(text, turn, (call) => this.#insist({ ...call, signal }), signal);
     if (unposted) this.#onError(new Error(unposted.text, { cause: unposted }), turn);

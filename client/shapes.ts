@@ -1,9 +1,9 @@
 import type { z } from "zod";
 import type { Audience, ContentBlock } from "../contract/events.js";
-import type { TurnPhase } from "../contract/turns.js";
 import type { Settings } from "../contract/settings.js";
-import type { serverView, UsageTotals } from "../contract/shapes.js";
-import type { Waiting } from "./tools.js";
+import type { serverView, UsageTotals, toolList, turnStart } from "../contract/shapes.js";
+import type { speechRequest } from "../contract/tool-inputs.js";
+import type { TurnEnd, TurnUsage } from "../contract/turns.js";
 
 export interface CallOptions {
   signal?: AbortSignal;
@@ -14,19 +14,7 @@ export interface AudienceOptions extends CallOptions {
   audience?: Audience;
 }
 
-export interface Speech extends Waiting {
-  text: string;
-  /** The id of the event that it answers. */
-  replyTo?: string;
-  channelId?: string;
-  serverId?: string;
-  turnId?: string;
-  requestId?: string;
-  /** An event's id, acknowledged in the same write as the words. `whenDown` is then "queue" by default. */
-  ack?: string;
-  /** False makes `>>target` lines plain text. True lets them lead out of a private conversation too. */
-  routing?: boolean;
-}
+export type Speech = z.input<typeof speechRequest>;
 
 export interface InboxQuery {
   audience?: Audience;
@@ -38,13 +26,7 @@ export interface InboxQuery {
   until?: "wake";
 }
 
-export interface TurnStart {
-  replyTo?: string;
-  /** As for speech. It holds for the turn's previews, and for its speech unless that says otherwise. */
-  routing?: boolean;
-  userMessage?: string;
-  model?: string | Record<string, unknown>;
-}
+export type TurnStart = z.input<typeof turnStart>;
 
 export interface Turn {
   turnId: string;
@@ -55,22 +37,14 @@ export interface Turn {
   }[];
 }
 
-interface Tokens {
-  inputTokens?: number;
-  outputTokens?: number;
-}
-
-export interface TurnEnd {
-  phase: TurnPhase;
-  usage?: Tokens;
-}
+export type { TurnEnd };
 
 export type InferenceReply =
   | {
       content: string;
       model?: string;
       finishReason?: "end_turn" | "max_tokens" | "stop_sequence";
-      usage?: Tokens;
+      usage?: TurnUsage;
     }
   | { delta: string; index?: number }
   | { error: string };
@@ -81,12 +55,4 @@ export type Server = z.output<typeof serverView>;
 export type Totals = UsageTotals;
 export type Usage = Totals & { servers: (Totals & { serverId: string })[] };
 
-export interface ToolList {
-  instructions: string;
-  tools: {
-    name: string;
-    description?: string;
-    inputSchema: Record<string, unknown>;
-    annotations?: Record<string, unknown>;
-  }[];
-}
+export type ToolList = z.output<typeof toolList>;

@@ -6,10 +6,10 @@ import type { DraftView, PostView } from "../contract/posts.js";
 import type { Reach } from "../contract/reach.js";
 import type { TOOL_INPUTS, ToolName } from "../contract/tool-inputs.js";
 import type { ResourcePage } from "../contract/wording/resources.js";
+import { path, type Call } from "./connection.js";
 
 export type { ToolName };
 export type ToolArguments = { [Name in ToolName]: z.input<(typeof TOOL_INPUTS)[Name]> };
-export type Waiting = Pick<ToolArguments["channel_publish"], "whenDown" | "expiresInSeconds">;
 
 export interface ChannelRow extends Place {
   direction: string;
@@ -64,12 +64,19 @@ const IDEMPOTENT = new Set<string>([
 /** Whether its `requestId` keeps a repeat from posting twice. */
 export const isKeyed = (name: string) => KEYED.has(name);
 
-export const isServersTool = (name: string) => name.includes("__");
-
 /** Never a server's own tool, whatever that server says of it. */
-export function isRepeatable(name: string, { action, mode }: Record<string, unknown>): boolean {
+function isRepeatable(name: string, { action, mode }: Record<string, unknown>): boolean {
   if (name === "drafts") return action === "list" || action === "read";
   if (name === "tune_out") return mode === "check";
   if (name === "remind") return action === "list";
   return KEYED.has(name) || IDEMPOTENT.has(name);
 }
+
+export const toolCall = (name: string, body: object): Call => ({
+  method: "POST",
+  path: path`/v1/tools/${name}`,
+  body,
+  repeatable: isRepeatable(name, { ...body }),
+  // Only a server's tool has this in its name.
+  mayRunLong: name.includes("__"),
+});

@@ -1,9 +1,9 @@
 import type { ContentBlock, InboxEvent } from "../contract/events.js";
 import type { Outcome } from "../contract/outcome.js";
 import type { TakenTurn, TurnEnd, TurnUsage } from "../contract/turns.js";
-import { path, type Call } from "./connection.js";
+import type { Call } from "./connection.js";
 import type { ToolList } from "./shapes.js";
-import { isKeyed, isRepeatable, isServersTool, type OutcomeWith, type SpeechData } from "./tools.js";
+import { isKeyed, toolCall, type OutcomeWith, type SpeechData } from "./tools.js";
 
 type JsonSchema = Record<string, unknown>;
 
@@ -85,14 +85,7 @@ export function activeTurn(
 ): ActiveTurn {
   const { turnId, prompt, events } = taken;
   const callTool = async (name: string, args: object = {}) =>
-    send<Outcome>({
-      method: "POST",
-      path: path`/v1/tools/${name}`,
-      body: args,
-      turnId,
-      repeatable: isRepeatable(name, { ...args }),
-      mayRunLong: isServersTool(name),
-    });
+    send<Outcome>({ ...toolCall(name, args), turnId });
   return {
     ...taken,
     text: wordsIn(prompt),

@@ -1,6 +1,7 @@
-// The API's shapes for servers, usage, checkpoints and inference, which the gateway and its client share.
+// The API's shapes for servers, tools, usage, checkpoints and inference, which the gateway and its client share.
 import { z } from "zod";
 import { REACHES } from "./reach.js";
+import { routing, turnModel } from "./turns.js";
 
 export const serverView = z.object({
   id: z.string(),
@@ -49,3 +50,23 @@ export const inferenceReply = z
     },
   );
 export type InferenceReply = z.infer<typeof inferenceReply>;
+
+export const toolList = z.object({
+  instructions: z.string(),
+  tools: z.array(
+    z.looseObject({
+      name: z.string(),
+      description: z.string().optional(),
+      inputSchema: z.looseObject({}),
+      annotations: z.looseObject({}).optional(),
+    }),
+  ),
+});
+
+/** A turn that a runtime begins by itself. */
+export const turnStart = z.strictObject({
+  replyTo: z.string().optional().describe("The id of the event it answers."),
+  routing,
+  userMessage: z.string().optional(),
+  model: turnModel.optional(),
+});

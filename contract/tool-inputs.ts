@@ -3,6 +3,7 @@ import { DESIRED_STATES } from "./channel-state.js";
 import { LIMITS } from "./limits.js";
 import { postState, SPEECH_LIMITS } from "./posts.js";
 import { agentSettings } from "./settings.js";
+import { routing } from "./turns.js";
 
 const YEAR_SECONDS = 366 * 86_400;
 const readersWords = z.string().min(1).max(100_000);
@@ -25,7 +26,7 @@ const postedBlock = z.looseObject({
   name: blockMember("For media: its file name."),
 });
 
-export const waitingTerms = {
+const waitingTerms = {
   whenDown: z
     .enum(["refuse", "queue"])
     .optional()
@@ -39,6 +40,22 @@ export const waitingTerms = {
       `How long the post may wait; ${SPEECH_LIMITS.defaultExpirySeconds} by default, or a day if it needs approval.`,
     ),
 };
+
+/** The body of POST /v1/speech. */
+export const speechRequest = z.strictObject({
+  text: z.string(),
+  replyTo: z.string().optional().describe("The id of the event it answers."),
+  channelId: z.string().optional(),
+  serverId: z.string().optional(),
+  turnId: z.string().optional(),
+  requestId: z.string().optional(),
+  ack: z.string().optional().describe("An event id, acknowledged in the same write as the words."),
+  routing,
+  ...waitingTerms,
+  whenDown: waitingTerms.whenDown.describe(
+    'By default "queue" with an ack or in a handed-out turn, and otherwise "refuse".',
+  ),
+});
 
 /** The arguments of the gateway's own tools. Before one is applied, nulls are dropped and numbers may come as strings. */
 export const TOOL_INPUTS = {

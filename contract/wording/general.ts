@@ -1,5 +1,5 @@
 import type { StoreObstacle } from "../obstacle.js";
-import { outcome, wrongCall, done, notNow, needsOperator } from "../outcome.js";
+import { outcome, wrongCall, notNow, needsOperator } from "../outcome.js";
 import { CONSEQUENCES } from "./obstacles.js";
 import { named } from "./phrases.js";
 

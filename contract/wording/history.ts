@@ -1,5 +1,5 @@
 import type { MessageEvent, InboxEvent } from "../events.js";
-import { outcome, done, needsOperator } from "../outcome.js";
+import { outcome, needsOperator } from "../outcome.js";
 import { counted, named, sentences } from "./phrases.js";
 import type { OwnPost } from "./transcript.js";
 

@@ -2,8 +2,8 @@ import { z } from "zod";
 import { LIMITS } from "../../contract/limits.js";
 import { outcomeSchema } from "../../contract/outcome.js";
 import { postState, postView, type PostView } from "../../contract/posts.js";
-import { waitingTerms } from "../../contract/tool-inputs.js";
-import { routing, TURN_HEADER } from "../../contract/turns.js";
+import { speechRequest } from "../../contract/tool-inputs.js";
+import { TURN_HEADER } from "../../contract/turns.js";
 import type { Speaking } from "../../speech/speech.js";
 import { invalid, type Finding } from "../../contract/wording.js";
 import { keyProblem } from "../../speech/keys.js";
@@ -33,20 +33,7 @@ export const SPEECH_ROUTES: Route<Agent>[] = [
     path: "/v1/speech",
     usualParams: [{}],
     summary: "Send what a model said: to the event it answers, and wherever its >> lines say.",
-    body: z.strictObject({
-      text: z.string(),
-      replyTo: z.string().optional().describe("The id of the event it answers."),
-      channelId: z.string().optional(),
-      serverId: z.string().optional(),
-      turnId: z.string().optional(),
-      requestId: z.string().optional(),
-      ack: z.string().optional().describe("An event id, acknowledged in the same write as the words."),
-      routing,
-      ...waitingTerms,
-      whenDown: waitingTerms.whenDown.describe(
-        'By default "queue" with an ack or in a handed-out turn, and otherwise "refuse".',
-      ),
-    }),
+    body: speechRequest,
     answer: outcomeSchema,
     runsTools: true,
     async handle(agent, { body, request }) {

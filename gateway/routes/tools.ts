@@ -1,32 +1,21 @@
 import { z } from "zod";
-import { AUDIENCES } from "../../contract/events.js";
 import { isObject } from "../../util/json.js";
+import { AUDIENCES } from "../../contract/events.js";
 import { outcomeSchema } from "../../contract/outcome.js";
+import { toolList } from "../../contract/shapes.js";
 import { TURN_HEADER } from "../../contract/turns.js";
 import { named } from "../../contract/wording/phrases.js";
 import { Problem } from "../http/problem.js";
 import { serveMcp } from "../mcp/endpoint.js";
 import { acceptsStream } from "../mcp/exchange.js";
 import { streamToolChanges } from "../mcp/tool-changes.js";
-import { Call } from "../tools/tool.js";
 import { UnknownTool } from "../tools/answer.js";
 import { runTool } from "../tools/run.js";
 import { instructionsOf, listTools, TOOLS } from "../tools/table.js";
+import { Call } from "../tools/tool.js";
 import { agentRoute, type RouteCall } from "./route.js";
 
 const query = z.object({ audience: z.enum(AUDIENCES).default("agent") });
-
-const toolList = z.object({
-  instructions: z.string(),
-  tools: z.array(
-    z.looseObject({
-      name: z.string(),
-      description: z.string().optional(),
-      inputSchema: z.looseObject({}),
-      annotations: z.looseObject({}).optional(),
-    }),
-  ),
-});
 
 function refuseMethod({ response }: RouteCall<unknown, unknown>, detail: string): never {
   response.setHeader("Allow", "GET, POST");

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { SPEECH_LIMITS } from "../../contract/posts.js";
+import { turnStart } from "../../contract/shapes.js";
 import {
   injection,
   nextTurnRequest,
-  routing,
   takenTurn,
   turnEnd,
   turnEnded,
@@ -42,12 +42,7 @@ export const TURN_ROUTES = [
     method: "post",
     path: "/v1/turns",
     summary: "Start a turn of your own, without work: show typing, tell servers, and gather their context.",
-    body: z.strictObject({
-      replyTo: z.string().optional().describe("The id of the event it answers."),
-      routing,
-      userMessage: z.string().optional(),
-      model: turnModel.optional(),
-    }),
+    body: turnStart,
     answer: z.object({ turnId: z.string(), injections: z.array(injection) }),
     async handle({ turns, relay, context }, { body: { replyTo, routing, userMessage, model: given } }) {
       const model = describedModel(given);

@@ -4,6 +4,7 @@ import { exactJson } from "../../util/exact-json.js";
 import { isObject } from "../../util/json.js";
 import type { InboxEvent } from "../../contract/events.js";
 import { BLOB_URI, blobIdAt, EVENT_URI, withAbsoluteLinks } from "../../contract/resources.js";
+import { invalid } from "../../contract/wording.js";
 import { attachmentOf, isShowable, withoutBase64 } from "../../contract/wording/attachments.js";
 import { unknownResourceText, type ResourcePage } from "../../contract/wording/resources.js";
 import { isEventWithin } from "../../oversight/confinement.js";
@@ -12,7 +13,6 @@ import type { Blob } from "../../queue/blobs.js";
 import type { Agent } from "../agent.js";
 import { confinementOf } from "./confinement.js";
 import { defineTool, type Call } from "./tool.js";
-import { invalid } from "../../contract/wording.js";
 
 const TEXT_PAGE_BYTES = 40_000;
 const BINARY_PAGE_BYTES = 192 << 10;

@@ -5,7 +5,6 @@ import type { Redis } from "ioredis";
 import { systemClock } from "../../util/clock.js";
 import { messageOf } from "../../util/json.js";
 import { Refusal } from "../../util/refusal.js";
-import { readInfo } from "../redis/durability.js";
 import { WHO_RUNS } from "../heartbeat.js";
 import { MODE_ENTRY, MODE_STATE, type ModeRecord } from "../host-mode.js";
 import {
@@ -28,13 +27,53 @@ import {
   META_KEY,
 } from "../keys.js";
 import { Names } from "../names.js";
-import { readStoredNames } from "../registry.js";
+import { readInfo } from "../redis/durability.js";
 import { visitRedis, type RedisPlace } from "../redis/open-redis.js";
 import { PrivateRedis } from "../redis/private-redis.js";
 import { connectorFor, whenReady } from "../redis/redis-address.js";
-import { copyKey } from "./copy-key.js";
+import { readStoredNames } from "../registry.js";
 
 const CONNECT_WAIT_MS = 10_000;
+
+const PAGE = 200;
+
+type Copy = (from: Redis, to: Redis, key: string) => Promise<void>;
+
+const COPIES: Record<string, Copy> = {
+  async hash(from, to, key) {
+    for await (const page of from.hscanBufferStream(key, { count: PAGE }) as AsyncIterable<Buffer[]>) {
+      if (page.length > 0) await to.hset(key, page);
+    }
+  },
+  async zset(from, to, key) {
+    for await (const page of from.zscanStream(key, { count: PAGE }) as AsyncIterable<string[]>) {
+      // A scan gives member then score; ZADD takes score then member.
+      if (page.length > 0) await to.zadd(key, ...page.toReversed());
+    }
+  },
+  async list(from, to, key) {
+    for (let at = 0, length = await from.llen(key); at < length; at += PAGE) {
+      await to.rpush(key, ...(await from.lrangeBuffer(key, at, at + PAGE - 1)));
+    }
+  },
+  async stream(from, to, key) {
+    for (let after = "-"; ;) {
+      const page = await from.xrange(key, after, "+", "COUNT", PAGE);
+      const last = page.at(-1);
+      if (!last) return;
+      await Promise.all(page.map(([id, fields]) => to.xadd(key, id, ...fields)));
+      after = `(${last[0]}`;
+    }
+  },
+};
+
+/** In pages and by value: DUMP is bounded in size, and tied to the version of Redis that made it. */
+async function copyKey(from: Redis, to: Redis, key: string): Promise<void> {
+  const type = await from.type(key);
+  const copy = COPIES[type];
+  if (!copy) throw new Error(`${key} is a ${type}, which this version never stores`);
+  await copy(from, to, key);
+}
 
 /** A snapshot holds every database of its Redis. Ours is the one we are restoring to, or the only one. */
 async function findOurs(backup: Redis, preferred: number): Promise<number> {

@@ -28,11 +28,12 @@ const THROUGH_FAILOVERS: RedisOptions = {
   reconnectOnError: (error) => error.message.startsWith("READONLY"),
 };
 
-/** Commands given in one go leave in one write, which costs far less than a write each. Their order stays. */
-function batchWrites(redis: Redis): void {
+/** Makes each command cheaper than ioredis would, in writes and in memory. */
+function lightenCommands(redis: Redis): void {
   const send = redis.sendCommand.bind(redis);
   redis.sendCommand = (command, via) => {
     const { stream } = redis;
+    // Commands given in one go leave in one write, in their order.
     if (redis.status === "ready" && !stream.writableCorked) {
       stream.cork();
       process.nextTick(() => stream.uncork());
@@ -72,7 +73,7 @@ export function connectorFor(address: string): Connect {
       ...extra,
     };
     const redis = sentinel ? new Redis(options) : new Redis(address, options);
-    batchWrites(redis);
+    lightenCommands(redis);
     // Each command reports its own failure; without a listener ioredis prints every retry.
     return redis.on("error", () => {});
   };
