@@ -25,7 +25,7 @@ export interface ArchiveSpec<T, Shelf extends string> extends RecordsSpec<T> {
 export class Archive<T, Shelf extends string> {
   #lookup?: { ids: string[]; texts: Promise<(string | null)[]> };
   readonly #shelves: AgeLists;
-  readonly #loaded = new LoadedRecords<T>((ids) => this.#fetch(ids));
+  readonly #loaded: LoadedRecords<T>;
   readonly #overlay: Overlay<T | undefined>;
   readonly #filter: NameFilter;
 
@@ -48,6 +48,7 @@ export class Archive<T, Shelf extends string> {
   ) {
     this.#shelves = new AgeLists(store, server);
     this.#filter = new NameFilter(store, "hash", spec.key, server);
+    this.#loaded = new LoadedRecords(this.#filter, (ids) => this.#fetch(ids));
     this.#overlay = new Overlay(store, {
       server,
       store: (change, id, value) => storeRecord(change, spec.key, id, value),
@@ -59,7 +60,7 @@ export class Archive<T, Shelf extends string> {
   put(change: Change, id: string, value: T, shelf: Shelf, from?: Shelf): void {
     const field = encodeField(id);
     this.#overlay.write(change, id, value);
-    this.#filter.add(field);
+    this.#filter.add(id);
     if (from && from !== shelf) change.command("zset", "ZREM", this.#key(from), field);
     this.#shelves.touch(change, this.#key(shelf), field);
   }
@@ -71,7 +72,12 @@ export class Archive<T, Shelf extends string> {
 
   /** The committed record. Throws StoreUnavailable or UnreadableState. */
   async get(id: string): Promise<T | undefined> {
-    return (await this.#fetch([id]))[0];
+    return this.surelyLacks([id]) ? undefined : (await this.#fetch([id]))[0];
+  }
+
+  /** True only if none of these has a record, committed or pending, and that is known without asking Redis. */
+  surelyLacks(ids: string[]): boolean {
+    return this.#filter.mayHave(ids).length === 0;
   }
 
   /** Makes these readable with `peek`. Throws StoreUnavailable or UnreadableState. */
@@ -106,11 +112,9 @@ export class Archive<T, Shelf extends string> {
 
   /** Lookups of one tick share a round trip. */
   async #fetch(ids: string[]): Promise<(T | undefined)[]> {
-    const fields = ids.map(encodeField);
-    if (fields.filter((field) => this.#filter.mayHave(field)).length === 0) return ids.map(() => undefined);
     const lookup = (this.#lookup ??= this.#nextLookup());
     const first = lookup.ids.length;
-    for (const field of fields) lookup.ids.push(field);
+    for (const id of ids) lookup.ids.push(encodeField(id));
     const texts = await lookup.texts;
     return ids.map((id, index) => {
       const text = texts[first + index];

@@ -1,6 +1,5 @@
 import type { Redis } from "ioredis";
 import type { Clock } from "../util/clock.js";
-import { BusyMap } from "../util/busy-map.js";
 import type { Change, ChangeResult } from "./change.js";
 import type { Transitions } from "./overlay.js";
 
@@ -16,49 +15,61 @@ export interface LookupStore extends Transitions {
 /** The records that one piece of work has loaded. See `AgentStore.withLookups`. */
 export type Lookups = DisposableStack;
 
-interface Loan<Value> {
-  users: number;
-  /** Undefined until it has been fetched or written. */
-  known: { value: Value | undefined } | undefined;
+/** What was fetched or committed while some pieces of work had records loaded. */
+class Span<Value> {
+  users = 0;
+  readonly records = new Map<string, { value: Value | undefined }>();
+  /** Some ids weren't fetched, since they were known to be new. */
+  hasNewIds = false;
 }
 
 /** Records that live in Redis alone, kept in memory and up to date while some work has them loaded. */
 export class LoadedRecords<Value> {
-  readonly #loans = new BusyMap<string, Loan<Value>>();
+  /** New work joins the second of at most two, so that the first ends even if work never stops coming. */
+  readonly #spans: Span<Value>[] = [];
 
-  /** `fetch` gives a value for each id. */
-  constructor(private readonly fetch: (ids: string[]) => Promise<(Value | undefined)[]>) {}
+  /** `filter` leaves out ids that certainly have no record. `fetch` gives a value for each id. */
+  constructor(
+    private readonly filter: { mayHave(ids: string[]): string[] },
+    private readonly fetch: (ids: string[]) => Promise<(Value | undefined)[]>,
+  ) {}
 
   async load(lookups: Lookups, ids: string[]): Promise<void> {
     if (ids.length === 0) return;
-    const loans = ids.map((id) => this.#borrow(id));
-    const borrowed = [...ids];
-    lookups.defer(() => borrowed.forEach((id) => this.#giveBack(id)));
-    const values = await this.fetch(borrowed);
+    const span = this.#join(lookups);
+    const asked = this.filter.mayHave(ids);
+    span.hasNewIds ||= asked.length < ids.length;
+    if (asked.length === 0) return;
+    const values = await this.fetch(asked);
     // A commit that was shown meanwhile is at least as new as what was fetched.
-    loans.forEach((loan, index) => (loan.known ??= { value: values[index] }));
+    asked.forEach((id, index) => span.records.set(id, this.#known(id) ?? { value: values[index] }));
   }
 
   get(id: string): Value | undefined {
-    const loan = this.#loans.get(id);
-    if (!loan?.known) throw new Error("A record was read without being loaded.");
-    return loan.known.value;
+    const known = this.#known(id);
+    if (!known && !this.#spans.some((span) => span.hasNewIds))
+      throw new Error("A record was read without being loaded.");
+    return known?.value;
   }
 
   show(id: string, value: Value | undefined): void {
-    const loan = this.#loans.get(id);
-    if (loan) loan.known = { value };
+    this.#spans.at(-1)?.records.set(id, { value });
   }
 
-  #borrow(id: string): Loan<Value> {
-    let loan = this.#loans.get(id);
-    if (!loan) this.#loans.set(id, (loan = { users: 0, known: undefined }));
-    loan.users++;
-    return loan;
+  #known(id: string) {
+    const [older, newer] = this.#spans;
+    return newer?.records.get(id) ?? older?.records.get(id);
   }
 
-  #giveBack(id: string): void {
-    const loan = this.#loans.get(id);
-    if (loan && --loan.users === 0) this.#loans.delete(id);
+  #join(lookups: Lookups): Span<Value> {
+    const spans = this.#spans;
+    const span = spans[1] ?? new Span<Value>();
+    if (spans.length < 2) spans.push(span);
+    span.users++;
+    lookups.defer(() => {
+      span.users--;
+      while (spans[0]?.users === 0) spans.shift();
+    });
+    return span;
   }
 }

@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
 import type { HeldServer } from "./change.js";
+import { decodeField } from "./keys.js";
 import type { LookupStore } from "./lookups.js";
 
 /** Lookups between two reviews: so many earn a state a filter, and so few lose it. */
@@ -7,6 +8,8 @@ const LOOKUPS = { busy: 1000, quiet: 100 };
 /** With these two, a full filter sends one new name in 400 to Redis. */
 const BITS_PER_NAME = 16;
 const PROBES = 4;
+/** A name's bits lie within one line of the processor's cache. */
+const BLOCK_BYTES = 64;
 /** For how many names a filter is made. */
 const ROOM = { least: 1 << 16, most: 1 << 23, timesStored: 4 };
 
@@ -16,7 +19,7 @@ class Bloom {
   readonly #bytes: Uint8Array;
 
   constructor(private readonly room: number) {
-    this.#bytes = new Uint8Array((room * BITS_PER_NAME) / 8);
+    this.#bytes = new Uint8Array(Math.ceil((room * BITS_PER_NAME) / 8 / BLOCK_BYTES) * BLOCK_BYTES);
   }
 
   get isOverfull(): boolean {
@@ -35,11 +38,12 @@ class Bloom {
   #probe(name: string, set: boolean): boolean {
     const bytes = this.#bytes;
     let hash = crc32(name);
+    const block = (hash % (bytes.length / BLOCK_BYTES)) * BLOCK_BYTES;
     let all = true;
     for (let probe = 0; probe < PROBES; probe++) {
       hash = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d);
-      const at = (hash >>> 3) % bytes.length;
-      const [byte, bit] = [bytes[at] ?? 0, 1 << (hash & 7)];
+      const at = block + ((hash >>> 26) % BLOCK_BYTES);
+      const [byte, bit] = [bytes[at] ?? 0, 1 << ((hash >>> 23) & 7)];
       all &&= (byte & bit) !== 0;
       if (set) bytes[at] = byte | bit;
     }
@@ -73,12 +77,13 @@ export class NameFilter {
     if (is === "complete" && bloom.isOverfull) this.#state = { is: "none" };
   }
 
-  /** False is certain. */
-  mayHave(name: string): boolean {
+  /** Leaves out the names that are certainly neither stored nor about to be. */
+  mayHave(names: string[]): string[] {
     const { is, bloom } = this.#state;
-    if (++this.#lookups >= LOOKUPS.busy && is === "none") void this.#build();
+    this.#lookups += names.length;
+    if (this.#lookups >= LOOKUPS.busy && is === "none") void this.#build();
     const isOnlyWriter = this.store.mayAct && this.server?.state !== "released";
-    return is !== "complete" || !isOnlyWriter || bloom.mayHave(name);
+    return is === "complete" && isOnlyWriter ? names.filter((name) => bloom.mayHave(name)) : names;
   }
 
   /** Call about once a minute. */
@@ -113,7 +118,10 @@ export class NameFilter {
         if (redis.stream !== (socket ??= redis.stream)) throw new Error("the connection ended");
         return redis[isHash ? "hscan" : "zscan"](key, cursor, "COUNT", 1000);
       });
-      for (let at = 0; at < page.length; at += 2) bloom.add(page[at] ?? "");
+      for (let at = 0; at < page.length; at += 2) {
+        const name = page[at] ?? "";
+        bloom.add(isHash ? decodeField(name) : name);
+      }
       cursor = next;
     } while (cursor !== "0");
     return bloom;

@@ -7,7 +7,7 @@ const PRUNED_AT_ONCE = 5000;
 
 /** Keys remembered for at least `keepMs`, too many for memory. Keep them short and well-formed. */
 export class SeenSet {
-  readonly #loaded = new LoadedRecords<boolean>((members) => this.has(members));
+  readonly #loaded: LoadedRecords<boolean>;
   readonly #overlay: Overlay<true>;
   readonly #filter: NameFilter;
 
@@ -19,6 +19,7 @@ export class SeenSet {
   ) {
     this.#overlay = new Overlay(store, { server, show: (member) => this.#loaded.show(member, true) });
     this.#filter = new NameFilter(store, "zset", key, server);
+    this.#loaded = new LoadedRecords(this.#filter, (members) => this.#fetch(members));
   }
 
   add(change: Change, member: string): void {
@@ -35,15 +36,6 @@ export class SeenSet {
   /** Whether it has a loaded member now: pending inside a transition, and committed anywhere else. */
   peek(member: string): boolean {
     return this.#overlay.read(member) !== undefined || this.#loaded.get(member) === true;
-  }
-
-  /** Which of these are committed. Throws StoreUnavailable. */
-  async has(members: string[]): Promise<boolean[]> {
-    const asked = members.filter((member) => this.#filter.mayHave(member));
-    if (asked.length === 0) return members.map(() => false);
-    const scores = await this.store.read((redis) => redis.zmscore(this.key, asked));
-    const found = new Set(asked.filter((_, index) => scores[index] !== null));
-    return members.map((member) => found.has(member));
   }
 
   /** A part at a time: a day's keys can be due together after a pause, and Redis would serve nobody meanwhile. */
@@ -64,5 +56,10 @@ export class SeenSet {
       });
       if (status !== "stored") return;
     }
+  }
+
+  async #fetch(members: string[]): Promise<boolean[]> {
+    const scores = await this.store.read((redis) => redis.zmscore(this.key, members));
+    return scores.map((score) => score !== null);
   }
 }

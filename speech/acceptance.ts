@@ -77,48 +77,36 @@ export class Acceptance {
   submit(submissions: Submission[], terms: Terms, { addAck, refusal }: Extras): Promise<Submitted | Finding> {
     const { ledger, context } = this.outbox;
     const { requestId: key, said } = terms;
-    if (key === undefined && !said) {
-      return this.accept(terms, (change) => {
-        addAck?.(change);
-        return refusal ? [refusal] : submissions;
+    const parts = Math.max(1, submissions.length);
+    const isNew = key === undefined || ledger.isSurelyUnused(key, parts);
+    const hashes = said ? submissions.map(hashOfWordsAndPlace) : [];
+    const twinIds = () => hashes.flatMap((hash) => (hash && said?.get(hash)) ?? []);
+    const plan = (change: Change, mayRepeat: boolean) => {
+      addAck?.(change);
+      // Lazily, so that each part sees the ones before it accepted.
+      return submissions.values().map((each, index) => {
+        const planned = mayRepeat ? this.#plan(each, refusal) : (refusal ?? each);
+        const hash = hashes[index];
+        if (planned instanceof Post || "kind" in planned || !said || !hash) return planned;
+        return this.#saidBefore(change, each.id, said, hash) ?? planned;
       });
-    }
+    };
+    // Most words are said for the first time, and then there is nothing to load.
+    if (isNew && twinIds().length === 0) return this.accept(terms, (change) => plan(change, false));
+
     return context.store.withLookups(async (lookups) => {
-      const ids =
-        key === undefined ? [] : await ledger.loadKey(lookups, key, Math.max(1, submissions.length));
-      const hashes = said ? submissions.map(hashOfWordsAndPlace) : [];
+      const ids = key === undefined ? [] : await ledger.loadKey(lookups, key, parts);
       // One can be recorded while another loads. One that isn't committed yet needs no loading.
-      for (const loaded = new Set<string>(); ;) {
-        const twins = hashes
-          .flatMap((hash) => (hash && said?.get(hash)) ?? [])
-          .filter((id) => !loaded.has(id));
+      for (const loaded = new Set<string>(); ; ) {
+        const twins = twinIds().filter((id) => !loaded.has(id));
         if (twins.length === 0) break;
         await ledger.archive.load(lookups, twins);
         for (const id of twins) loaded.add(id);
       }
       let reused = false;
       const submitted = await this.accept(terms, (change) => {
-        reused = ids.some((id) => {
-          const first = this.#recordOf(id);
-          // A later attempt at a piece of work may word its reply anew, if the first wording certainly wasn't posted.
-          if (isNotPosted(first) && said?.includes(id)) return false;
-          return (
-            first &&
-            !isRepeat(
-              submissions.find((each) => each.id === id),
-              first,
-            )
-          );
-        });
-        if (reused) return [];
-        addAck?.(change);
-        // Lazily, so that each part sees the ones before it accepted.
-        return submissions.values().map((each, index) => {
-          const planned = key === undefined ? (refusal ?? each) : this.#plan(each, refusal);
-          const hash = hashes[index];
-          const isNew = !(planned instanceof Post || "kind" in planned);
-          return (isNew && said && hash && this.#saidBefore(change, each.id, said, hash)) || planned;
-        });
+        reused = ids.some((id) => this.#standsForOtherWords(id, submissions, said));
+        return reused ? [] : plan(change, key !== undefined);
       });
       // The first use may have come since the key was loaded, and with more parts.
       return reused && key !== undefined
@@ -145,6 +133,14 @@ export class Acceptance {
       });
     });
     return { status, answers: replies.map((reply) => reply(status)) };
+  }
+
+  #standsForOtherWords(id: string, submissions: Submission[], said: Said | undefined): boolean {
+    const first = this.#recordOf(id);
+    // A later attempt at a piece of work may word its reply anew, if the first wording certainly wasn't posted.
+    if (!first || (isNotPosted(first) && said?.includes(id))) return false;
+    const submission = submissions.find((each) => each.id === id);
+    return !submission || !isRepeat(submission, first);
   }
 
   /** Only words that certainly weren't posted, and weren't given up, are tried again by a repeat. */
@@ -289,9 +285,8 @@ function hashOfWordsAndPlace({ words, route }: Submission): string | undefined {
 }
 
 /** Whether a submission has the words and the channel that its id already stands for. */
-function isRepeat(submission: Submission | undefined, first: Waiting | Ended): boolean {
-  if (!submission || first.identity.print !== submission.identity.print) return false;
-  const { identity, route } = submission;
+function isRepeat({ identity, route }: Submission, first: Waiting | Ended): boolean {
+  if (first.identity.print !== identity.print) return false;
   if (first.identity.aim === identity.aim || !first.route) return true;
   // Such as the speech of a turn that we no longer know.
   if (!isDestination(route)) return route.kind === "no-destination";

@@ -7,6 +7,13 @@ const PART_SUFFIX = /~\d+$/;
 
 export const partId = (key: string, index: number): string => `${key}~${index}`;
 
+/** A key, and the ids of its first `parts` parts. */
+export function idsOf(key: string, parts: number): string[] {
+  const ids = [key];
+  for (let index = 0; index < parts; index++) ids.push(partId(key, index));
+  return ids;
+}
+
 /** What is wrong with a caller's key, given in the body, the header or both, as a clause. */
 export function keyProblem(requestId: string | undefined, header: string | undefined): string | undefined {
   const key = requestId ?? header;

@@ -8,7 +8,7 @@ import type { Change } from "../queue/change.js";
 import type { Lookups } from "../queue/lookups.js";
 import type { Cell, Table } from "../queue/table.js";
 import { failure } from "./endings.js";
-import { partId } from "./keys.js";
+import { idsOf } from "./keys.js";
 import { noteOf } from "./said.js";
 import type { Post } from "./post.js";
 import { draftRecord, endedRecord, sizeOf, waitingRecord } from "./records.js";
@@ -68,10 +68,15 @@ export class Ledger {
     });
   }
 
+  /** True only if that is known without asking the store. */
+  isSurelyUnused(key: string, parts: number): boolean {
+    const ids = idsOf(key, parts);
+    return this.archive.surelyLacks(ids) && !ids.some((id) => this.live.has(id) || this.drafts.get(id));
+  }
+
   /** Loads a key and all its parts, at least `parts` of them. Gives the ids. Throws StoreUnavailable. */
   async loadKey(lookups: Lookups, key: string, parts = 1): Promise<string[]> {
-    const ids = [key];
-    for (let index = 0; index < parts; index++) ids.push(partId(key, index));
+    const ids = idsOf(key, parts);
     await this.archive.load(lookups, ids);
     for (const id of ids) {
       const known = id === key ? 0 : (this.find(id)?.identity.parts ?? 0);

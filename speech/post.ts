@@ -82,6 +82,8 @@ export class Post {
   detached = false;
   /** Its channel was opened for it. */
   opened?: true;
+  /** When those who wait for it are answered, even if its end isn't stored by then. */
+  answerByMs?: number;
   #stage: Stage = { is: "accepting" };
   #answer?: Promise<Finding>;
   #resolve?: (answer: Finding) => void;
@@ -147,6 +149,6 @@ export class Post {
 
   tell(answer: Finding): void {
     this.#resolve?.(answer);
-    this.#answer = this.#resolve = undefined;
+    this.#answer = this.#resolve = this.answerByMs = undefined;
   }
 }

@@ -35,7 +35,7 @@ export class BusyMap<Key, Value> {
 
   delete(key: Key): boolean {
     if (!this.#map.delete(key)) return false;
-    if (++this.#deletions > DELETIONS_PER_MAP + this.#map.size) {
+    if (++this.#deletions > DELETIONS_PER_MAP + 4 * this.#map.size) {
       this.#map = new Map(this.#map);
       this.#deletions = 0;
     }

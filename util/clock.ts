@@ -95,7 +95,7 @@ export function isoTime(ms: number): string {
   if (minutes.size > MOST_MINUTES_AT_HAND) minutes.clear();
   const start = minutes.getOrInsertComputed(minute, startOfMinute);
   const digits = `${whole - minute * MINUTE_MS}`.padStart(5, "0");
-  return `${start}${digits.slice(0, 2)}.${digits.slice(2)}Z`;
+  return [start, digits.slice(0, 2), ".", digits.slice(2), "Z"].join("");
 }
 
 const startOfMinute = (minute: number) =>

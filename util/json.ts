@@ -20,8 +20,9 @@ export function parseJson(text: string): unknown {
 export function nestsTooDeep(value: unknown, levelsLeft: number = MOST_JSON_DEPTH): boolean {
   if (typeof value !== "object" || value === null) return false;
   if (levelsLeft === 0) return true;
-  const members: unknown[] = Array.isArray(value) ? value : Object.values(value);
-  return members.some((member) => nestsTooDeep(member, levelsLeft - 1));
+  if (Array.isArray(value)) return value.some((member) => nestsTooDeep(member, levelsLeft - 1));
+  for (const key in value) if (nestsTooDeep((value as JsonObject)[key], levelsLeft - 1)) return true;
+  return false;
 }
 
 export function messageOf(error: unknown): string {

@@ -5,6 +5,7 @@ import { noticeText, type PutBack } from "../../contract/wording/post.js";
 import type { ExpectedEcho, Inbox } from "../../inbox/inbox.js";
 import type { AgentContext } from "../../queue/agent-context.js";
 import type { Change } from "../../queue/change.js";
+import { Alarm } from "../../reach/rpc/alarm.js";
 import { report } from "../endings.js";
 import type { Ledger } from "../ledger.js";
 import type { Post } from "../post.js";
@@ -32,6 +33,7 @@ type NoticeManner = { expected?: boolean; late?: boolean };
 export class Recorder {
   /** The unconfirmed posts that a late receipt can still settle: each id's latest try, by its `order`. */
   #awaitingReceipt?: LRUCache<string, number>;
+  #alarm?: Alarm;
   readonly failures: FailureStreaks;
 
   constructor(
@@ -76,8 +78,8 @@ export class Recorder {
     const { lastAnswer } = post;
     if (!lastAnswer || !post.hasListeners) return;
     if (!store.mayAct) return post.tell(lastAnswer);
-    const cancel = clock.after(RECORD_WAIT_MS, () => post.tell(lastAnswer));
-    void post.listen().then(cancel);
+    post.answerByMs ??= clock.monotonicMs() + RECORD_WAIT_MS;
+    (this.#alarm ??= new Alarm(clock, () => this.#answerOverdue())).setBy(post.answerByMs);
   }
 
   /** A receipt that came after its post had ended unconfirmed. */
@@ -95,6 +97,16 @@ export class Recorder {
       this.#notify(change, post, report(id, ended, draft), ending, { late: true });
     });
     this.context.trace({ type: "post:settled-late", ...post.ids, state });
+  }
+
+  #answerOverdue(): void {
+    const nowMs = this.context.clock.monotonicMs();
+    for (const post of this.ledger.live.values()) {
+      const { answerByMs, lastAnswer } = post;
+      if (answerByMs === undefined || !lastAnswer) continue;
+      if (answerByMs <= nowMs) post.tell(lastAnswer);
+      else this.#alarm?.setBy(answerByMs);
+    }
   }
 
   #ended({ record: { identity, route, acceptedAtMs, approved } }: Post, ending: Ending): Ended {

@@ -22,7 +22,7 @@ test("a busy state's filter denies new names alone, and only while nobody else c
     change: async () => (stored.push(...uncommitted), { status: "stored" }),
   };
   const filter = new NameFilter(store, "zset", "key");
-  const denied = (names) => names.filter((name) => !filter.mayHave(name));
+  const denied = (names) => [...new Set(names).difference(new Set(filter.mayHave(names)))];
   for (const name of uncommitted) filter.add(name);
 
   expect(denied(unknown)).toEqual([]);

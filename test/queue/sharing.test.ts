@@ -145,7 +145,11 @@ test("a busy state learns without Redis that a name is new, and never takes an o
         for (const name of added) seen.add(change, name);
         for (const name of added) archive.put(change, name, 1, "all");
       });
-    const find = async (name: string) => [...(await seen.has([name])), (await archive.get(name)) === 1];
+    const find = (name: string) =>
+      store.withLookups(async (lookups) => {
+        await Promise.all([seen.load(lookups, [name]), archive.load(lookups, [name])]);
+        return [seen.peek(name), archive.peek(name) === 1, (await archive.get(name)) === 1];
+      });
     const findAll = async (asked: string[]) => new Set((await Promise.all(asked.map(find))).flat());
     return { store, add, find, findAll };
   };

@@ -79,3 +79,20 @@ test("a key reused while its speech is being accepted is refused with the outcom
     expect(second).toMatchObject({ code: "key-reused", data: { original: { code: first.code } } });
   }
 });
+
+test("a busy agent takes a new key without asking the store, and still knows each used one", async () => {
+  await server.add("busy");
+  const post = (requestId, text = requestId) => publish(gateway, "busy", text, { requestId });
+  await post("before");
+  await gateway.speak({ text: ">>busy first part\n>>busy second part", requestId: "parts" });
+  // Enough lookups to earn the record of posts its filter.
+  await Promise.all(Array.from({ length: 600 }, (_, n) => gateway.get(`/v1/posts/never-${n}`)));
+  await post("after");
+
+  const together = await Promise.all(Array.from({ length: 20 }, () => post("together")));
+  expect(new Set(together.map(({ data }) => data.messageId)).size).toBe(1);
+  for (const key of ["before", "after", "together"]) expect(await post(key)).toMatchObject({ code: "done" });
+  for (const key of ["before", "after", "parts"])
+    expect(await post(key, "other words")).toMatchObject({ code: "key-reused" });
+  expect(server.postedTexts("busy")).toEqual(["before", "first part", "second part", "after", "together"]);
+});
