@@ -73,16 +73,20 @@ async function reachHub(url: string) {
   return (await post(url, headers, body)).ok && { url, headers, body };
 }
 
+const installed = (name: keyof typeof VERSIONS, entry: string) => ({
+  name: `${name} ${VERSIONS[name]}`,
+  entry: join(DIR, "node_modules", name, entry),
+});
+
 async function start(
-  name: keyof typeof VERSIONS,
-  entry: string,
+  { name, entry }: { name: string; entry: string },
   args: string[],
   path: string,
   reach: typeof reachHub,
 ): Promise<Peer> {
   const port = await freePort();
   const preload = ["--require", join(import.meta.dirname, "loopback.cjs")];
-  const command = [...preload, join(DIR, "node_modules", name, entry), "--port", `${port}`, ...args];
+  const command = [...preload, entry, "--port", `${port}`, ...args];
   const child = spawn(process.execPath, command, {
     env: { PATH: process.env.PATH, HOME },
     stdio: ["pipe", "ignore", "ignore"],
@@ -94,7 +98,7 @@ async function start(
   void exited.then(() => process.off("exit", kill));
   const call = await until(name, () => reach(`http://127.0.0.1:${port}${path}`).catch(() => false));
   return {
-    name: `${name} ${VERSIONS[name]}`,
+    name,
     workload: { ...(call as any), expected: ECHO, pid: child.pid! },
     stop: () => (kill(), exited),
   };
@@ -114,14 +118,21 @@ export async function startPeers(): Promise<Peer[]> {
     "none",
   ];
   return Promise.all([
-    start("mcp-hub", "dist/cli.js", ["--config", prepareHub()], "/api/servers/tools", reachHub),
-    start("supergateway", "dist/index.js", superArgs, "/mcp", openSession),
+    start(installed("mcp-hub", "dist/cli.js"), ["--config", prepareHub()], "/api/servers/tools", reachHub),
+    start(installed("supergateway", "dist/index.js"), superArgs, "/mcp", openSession),
     start(
-      "mcp-proxy",
-      "dist/bin/mcp-proxy.mjs",
+      installed("mcp-proxy", "dist/bin/mcp-proxy.mjs"),
       ["--server", "stream", "--no-eventStore", "--", process.execPath, BACKEND],
       "/mcp",
       openSession,
     ),
   ]);
+}
+
+export function startBareRelay(): Promise<Peer> {
+  const relay = { name: "A bare relay on node:http", entry: join(import.meta.dirname, "bare-relay.mjs") };
+  return start(relay, [BACKEND], "/", async (url) => {
+    const call = { url, headers: { authorization: "none" }, body: mcpCall("echo", { text: ECHO }) };
+    return (await post(url, call.headers, call.body.replaceAll("$N", "1"))).ok && call;
+  });
 }

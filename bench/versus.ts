@@ -1,6 +1,6 @@
 import { floodToSse } from "./inbound.js";
 import { drive, ECHO, type Measure, type Workload } from "./load.js";
-import { startPeers } from "./peers.js";
+import { startBareRelay, startPeers } from "./peers.js";
 import { median, printTable, target, TARGET_HEAD, type Bound } from "./report.js";
 import { backend, mcpCall, startSubject } from "./subject.js";
 
@@ -16,6 +16,7 @@ const FIGURES = ["perSecond", "p50Ms", "p99Ms", "cpuUsPerCall", "memoryMb"] as c
 /** Us and the peers, taking turns, in front of the same backend. */
 export async function versusPeers() {
   const peers = await startPeers();
+  const relay = await startBareRelay();
   const subject = await startSubject({ bench: backend({ CHANNELS, OPEN: 1 }) });
   try {
     const driving = (workload: Workload) => () => drive(workload, CONNECTIONS, SECONDS);
@@ -38,7 +39,7 @@ export async function versusPeers() {
       ],
       ["mcpl-gateway: channel_publish, synced to disk", publish],
       ["mcpl-gateway: inbound, stored and sent over SSE", () => floodToSse(subject, FLOOD)],
-      ...peers.map(({ name, workload }): (typeof entrants)[number] => [name, driving(workload)]),
+      ...[relay, ...peers].map(({ name, workload }): (typeof entrants)[number] => [name, driving(workload)]),
     ];
     const rounds: Partial<Measure>[][] = [];
     for (let round = -WARMING_ROUNDS; round < ROUNDS; round++) {
@@ -56,11 +57,15 @@ export async function versusPeers() {
     );
     const rates = medians.map(({ perSecond }) => perSecond);
     const fastest = rates.lastIndexOf(Math.max(...rates.slice(-peers.length)));
-    const against = (work: string, ours: number, figure: keyof Measure, bound: Bound, limit: number) => {
-      const ratios = rounds.map((round) => round[ours][figure]! / round[fastest][figure]!);
-      const range = `${Math.min(...ratios).toFixed(2)} to ${Math.max(...ratios).toFixed(2)}`;
-      return [...target(work, median(ratios), bound, limit), range];
+    const ratiosOf = (entrant: number, figure: keyof Measure) => {
+      const ratios = rounds.map((round) => round[entrant][figure]! / round[fastest][figure]!);
+      return [median(ratios), `${Math.min(...ratios).toFixed(2)} to ${Math.max(...ratios).toFixed(2)}`] as const;
     };
+    const against = (work: string, ours: number, figure: keyof Measure, bound: Bound, limit: number) => {
+      const [ratio, range] = ratiosOf(ours, figure);
+      return [...target(work, ratio, bound, limit), range];
+    };
+    const [relayRatio, relayRange] = ratiosOf(3, "perSecond");
     printTable(
       `Against ${entrants[fastest][0]}: medians of each round's ratio`,
       [...TARGET_HEAD, "Range"],
@@ -69,9 +74,10 @@ export async function versusPeers() {
         against("A server's tool through /mcp: share of its p99", 0, "p99Ms", "at most", 0.5),
         against("channel_publish: times its calls/s", 1, "perSecond", "at least", 3),
         against("Inbound: times its calls/s", 2, "perSecond", "at least", 4),
+        ["The bare relay: times its calls/s", relayRatio.toFixed(2), "", "", relayRange],
       ],
     );
   } finally {
-    await Promise.all([subject.rig.close(), ...peers.map((peer) => peer.stop())]);
+    await Promise.all([subject.rig.close(), relay.stop(), ...peers.map((peer) => peer.stop())]);
   }
 }
