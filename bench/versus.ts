@@ -59,7 +59,10 @@ export async function versusPeers() {
     const fastest = rates.lastIndexOf(Math.max(...rates.slice(-peers.length)));
     const ratiosOf = (entrant: number, figure: keyof Measure) => {
       const ratios = rounds.map((round) => round[entrant][figure]! / round[fastest][figure]!);
-      return [median(ratios), `${Math.min(...ratios).toFixed(2)} to ${Math.max(...ratios).toFixed(2)}`] as const;
+      return [
+        median(ratios),
+        `${Math.min(...ratios).toFixed(2)} to ${Math.max(...ratios).toFixed(2)}`,
+      ] as const;
     };
     const against = (work: string, ours: number, figure: keyof Measure, bound: Bound, limit: number) => {
       const [ratio, range] = ratiosOf(ours, figure);

@@ -20,6 +20,7 @@ import { expectType, restoreRecords, type RecordsSpec, type StateSpec } from "./
 import type { ScriptRunner } from "./redis/script-runner.js";
 import { SeenSet } from "./seen-set.js";
 import { Cell, Table } from "./table.js";
+import type { Thresholds } from "./thresholds.js";
 import type { Upkeep } from "./upkeep.js";
 
 const PRUNE_EVERY_MS = 60_000;
@@ -40,6 +41,7 @@ export interface ProcessStore {
   readonly needsRoom: boolean;
   readonly names: Names;
   readonly backlogTotal: BacklogTotal;
+  readonly thresholds: Thresholds;
 }
 
 interface StoreEvents {
@@ -127,6 +129,10 @@ export class AgentStore extends EventEmitter<StoreEvents> {
   /** For producers to wait on while too many changes are uncommitted. Undefined while there is room. */
   whenRoom(): Promise<void> | undefined {
     return this.#journal.backlog.whenRoom();
+  }
+
+  get thresholds(): Thresholds {
+    return this.process.thresholds;
   }
 
   get names(): Names {

@@ -13,10 +13,8 @@ import {
   type Place,
 } from "./pieces.js";
 
-/** Redis spends about 3 ms on a piece. */
-const PIECE_CHARS = 256 << 10;
-/** A change can be heavy with many values that each fit a piece. Then shorter ones are moved out of it too. */
-const HEAVY = { weight: 4 * PIECE_CHARS, longestChars: PIECE_CHARS / 8 };
+/** A change can be heavy with many values that each fit a piece. Then shorter ones are moved out of it too. In pieces. */
+const HEAVY = { weight: 4, longestValue: 1 / 8 };
 /** A sweep reads once for each long value, so the more there are, the longer the next one waits. */
 const SWEEP_AFTER_MS = { least: 1000, perValue: 10 };
 const SWEPT_AT_ONCE = 100;
@@ -54,8 +52,9 @@ export class LongValues {
   /** Call once its transition has ended. */
   cutUp(change: Change): void {
     if (this.#mayLeavePieces(change)) change.afterCommit(() => this.#sweepSoon());
-    if (change.weight <= PIECE_CHARS) return;
-    const longestChars = change.weight > HEAVY.weight ? HEAVY.longestChars : PIECE_CHARS;
+    const { pieceChars } = this.store.thresholds;
+    if (change.weight <= pieceChars) return;
+    const longestChars = pieceChars * (change.weight > HEAVY.weight * pieceChars ? HEAVY.longestValue : 1);
     for (const command of change.commands) {
       const at = VALUE_AT[command.name];
       if (at && command.args[at]!.length > longestChars) this.#moveOut(change, command, at);
@@ -82,10 +81,11 @@ export class LongValues {
   }
 
   #moveOut(change: Change, { type, key, args }: Command, at: number): void {
+    const { pieceChars } = this.store.thresholds;
     const text = args[at]!;
     const place = { type, key, entry: args[0] } as Place;
     const id = hash("sha256", `${this.leaseToken} ${++this.#written}`, "base64url").slice(0, 22);
-    const count = Math.ceil(text.length / PIECE_CHARS);
+    const count = Math.ceil(text.length / pieceChars);
     for (let index = 0; index < count; index++) {
       const piece = new Change(change.ifCommitFails);
       piece.commands.push({
@@ -94,10 +94,10 @@ export class LongValues {
         key: piecesKeyFor(key),
         // The first slice of a text can copy all of it, which is better not done in the turn that made it.
         get args() {
-          return [pieceName(id, index, place), sliceOf(text, index, PIECE_CHARS)];
+          return [pieceName(id, index, place), sliceOf(text, index, pieceChars)];
         },
       });
-      piece.weight = Math.min(PIECE_CHARS, text.length - index * PIECE_CHARS);
+      piece.weight = Math.min(pieceChars, text.length - index * pieceChars);
       change.addPiece(piece);
     }
     args[at] = referenceText({ id, count, chars: text.length });

@@ -2,11 +2,13 @@ import type { Redis } from "ioredis";
 import type { Clock } from "../util/clock.js";
 import type { Change, ChangeResult } from "./change.js";
 import type { Transitions } from "./overlay.js";
+import type { Thresholds } from "./thresholds.js";
 
 /** What a state that lives in Redis alone needs of its AgentStore. */
 export interface LookupStore extends Transitions {
   readonly clock: Clock;
   readonly mayAct: boolean;
+  readonly thresholds: Thresholds;
   read<T>(read: (redis: Redis) => Promise<T>): Promise<T>;
   change(ifCommitFails: "retry", transition: (change: Change) => void): Promise<ChangeResult>;
   pendingMembers(key: string): Set<string>;

@@ -3,8 +3,6 @@ import type { HeldServer } from "./change.js";
 import { decodeField } from "./keys.js";
 import type { LookupStore } from "./lookups.js";
 
-/** Lookups between two reviews: so many earn a state a filter, and so few lose it. */
-const LOOKUPS = { busy: 1000, quiet: 100 };
 /** With these two, a full filter sends one new name in 400 to Redis. */
 const BITS_PER_NAME = 16;
 const PROBES = 4;
@@ -81,7 +79,7 @@ export class NameFilter {
   mayHave(names: string[]): string[] {
     const { is, bloom } = this.#state;
     this.#lookups += names.length;
-    if (this.#lookups >= LOOKUPS.busy && is === "none") void this.#build();
+    if (this.#lookups >= this.store.thresholds.busyLookups && is === "none") void this.#build();
     const isOnlyWriter = this.store.mayAct && this.server?.state !== "released";
     return is === "complete" && isOnlyWriter ? names.filter((name) => bloom.mayHave(name)) : names;
   }
@@ -89,8 +87,8 @@ export class NameFilter {
   /** Call about once a minute. */
   review(): void {
     const { is } = this.#state;
-    if (is === "given-up" || (is === "complete" && this.#lookups < LOOKUPS.quiet))
-      this.#state = { is: "none" };
+    const isQuiet = this.#lookups < this.store.thresholds.busyLookups / 10;
+    if (is === "given-up" || (is === "complete" && isQuiet)) this.#state = { is: "none" };
     this.#lookups = 0;
   }
 

@@ -34,6 +34,7 @@ import { LOST_WRITES, meansFull, ScriptRunner, SWAPPED } from "./redis/script-ru
 import { readStoredNames, Registry } from "./registry.js";
 import { expectType, restoreRecords, restoring } from "./restore.js";
 import { NEEDS_ROOM_SHARE, storeTroubles } from "./store-troubles.js";
+import { THRESHOLDS, type Thresholds } from "./thresholds.js";
 import { Upkeep } from "./upkeep.js";
 
 const UPKEEP_EVERY_MS = 1000;
@@ -58,6 +59,7 @@ export interface StorePorts {
   openJobQueue: OpenJobQueue;
   files: DataFiles;
   random: Random;
+  thresholds: Thresholds;
 }
 
 const SYSTEM_PORTS: StorePorts = {
@@ -65,6 +67,7 @@ const SYSTEM_PORTS: StorePorts = {
   openJobQueue: (name, ports) => new JobQueue(name, ports),
   files: systemFiles,
   random: systemRandom,
+  thresholds: THRESHOLDS,
 };
 
 /** This process's Redis: checked at the start, watched while we run, and the source of leases. */
@@ -154,6 +157,10 @@ export class Store implements ProcessStore {
 
   get names(): Names {
     return this.registry.names;
+  }
+
+  get thresholds(): Thresholds {
+    return this.ports.thresholds;
   }
 
   get needsRoom(): boolean {

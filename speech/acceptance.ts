@@ -97,7 +97,7 @@ export class Acceptance {
     return context.store.withLookups(async (lookups) => {
       const ids = key === undefined ? [] : await ledger.loadKey(lookups, key, parts);
       // One can be recorded while another loads. One that isn't committed yet needs no loading.
-      for (const loaded = new Set<string>(); ; ) {
+      for (const loaded = new Set<string>(); ;) {
         const twins = twinIds().filter((id) => !loaded.has(id));
         if (twins.length === 0) break;
         await ledger.archive.load(lookups, twins);

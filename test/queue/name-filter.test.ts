@@ -18,6 +18,7 @@ test("a busy state's filter denies new names alone, and only while nobody else c
   };
   const store: any = {
     mayAct: true,
+    thresholds: { busyLookups: 1000 },
     read: (read) => read(redis),
     change: async () => (stored.push(...uncommitted), { status: "stored" }),
   };

@@ -1,4 +1,5 @@
 import { endWaits } from "../../gateway/http/waits.js";
+import { THRESHOLDS } from "../../queue/thresholds.js";
 import { restartClock } from "../chaos/now.js";
 import { Random } from "../chaos/random.js";
 import type { Backend } from "../rig/backend.js";
@@ -27,6 +28,7 @@ export class Simulation {
   readonly redisProxies = new Map<string, SimulatedProxy>();
   /** The text of each file that gateways have written, by its path. */
   readonly files = new Map<string, string>();
+  thresholds = THRESHOLDS;
   onRedisRequests?: (requests: Request[], nowMs: number) => void;
   onLog?: (processName: string, line: string) => void;
   readonly #privateRedises = new Map<string, SimulatedRedis>();

@@ -30,6 +30,7 @@ export function simulatedStorePorts(simulation: Simulation, process: Process): S
     openJobQueue: simulatedJobQueues(simulation, process),
     files: filesIn(simulation.files),
     random: randomOf(process),
+    thresholds: simulation.thresholds,
   };
 }
 

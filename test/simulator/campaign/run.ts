@@ -1,3 +1,4 @@
+import { THRESHOLDS } from "../../../queue/thresholds.js";
 import { calm } from "../../chaos/calm.js";
 import { addTurnWorkers, gather, runRound, type Cast } from "../../chaos/campaign.js";
 import { check } from "../../chaos/check/index.js";
@@ -61,6 +62,12 @@ function someChances(random: Random): Chances {
   );
 }
 
+/** As shipped, these worlds would be too quiet for a filter of names, and their values too short for pieces. */
+const someThresholds = (random: Random) => ({
+  busyLookups: random.chance(0.5) ? 10 : THRESHOLDS.busyLookups,
+  pieceChars: random.chance(0.25) ? 2400 : THRESHOLDS.pieceChars,
+});
+
 export const total = (counts: Iterable<number>) => [...counts].reduce((sum, count) => sum + count, 0);
 
 export interface Story {
@@ -78,6 +85,7 @@ export async function inWorld(
 ): Promise<Result> {
   const simulation = new Simulation(seed);
   const random = simulation.random.fork("campaign");
+  simulation.thresholds = someThresholds(simulation.random.fork("thresholds"));
   const world = new SimulatedWorld(
     simulation,
     leaseMs ?? random.pick([1000, 1000, 2000, 4000]),
