@@ -6,6 +6,7 @@ import { BLOB_PATH, blobIdAt } from "../contract/resources.js";
 import { referenceText, spilledText } from "../contract/wording/notices.js";
 import type { AgentStore } from "../queue/agent-store.js";
 import { Blobs, type Blob } from "../queue/blobs.js";
+import type { Change } from "../queue/change.js";
 import { digest } from "./state.js";
 import type { Occurrence } from "./intake/occurrence.js";
 
@@ -168,9 +169,10 @@ export class LargeContent {
     return this.#moved(content, (put) => withResultMoved(content, inlineMaxChars, put));
   }
 
-  async ofBackscroll(sent: ContentBlock[]): Promise<ContentBlock[]> {
+  /** `onPut` is called for each blob, in the change that stores it. */
+  async ofBackscroll(sent: ContentBlock[], onPut: (change: Change, blobId: string) => void): Promise<ContentBlock[]> {
     const content = withStubs(sent);
-    return hasLargeMedia(content) ? this.#moved(content, (put) => withMediaMoved(content, put)) : content;
+    return hasLargeMedia(content) ? this.#moved(content, (put) => withMediaMoved(content, put), onPut) : content;
   }
 
   async keep(blob: Blob): Promise<string | undefined> {
@@ -185,9 +187,13 @@ export class LargeContent {
   }
 
   /** If the blobs can't be stored, the content stays whole: a long answer is better than a dead link. */
-  async #moved(whole: ContentBlock[], move: (put: PutBlob) => ContentBlock[]): Promise<ContentBlock[]> {
+  async #moved(whole: ContentBlock[], move: (put: PutBlob) => ContentBlock[], onPut?: (change: Change, blobId: string) => void): Promise<ContentBlock[]> {
     const { status, value } = await this.store.change("refuse", (change) =>
-      move((blob) => this.results.put(change, blob)),
+      move((blob) => {
+        const id = this.results.put(change, blob);
+        onPut?.(change, id);
+        return id;
+      }),
     );
     return status === "stored" ? value : whole;
   }

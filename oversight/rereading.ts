@@ -1,5 +1,6 @@
 // What the agent reads again obeys all that has happened since: deletions, edits and the operator's rules.
 import type { Audience, InboxEvent } from "../contract/events.js";
+import type { BackscrolledNote } from "../inbox/chronicle/notes.js";
 import { ChronicleReader, type Item } from "../inbox/chronicle/reader.js";
 import { hasRole, msOf, TOPICS, type Ref } from "../inbox/chronicle/refs.js";
 import { blobIdsIn } from "../inbox/content.js";
@@ -8,7 +9,7 @@ import type { Channels } from "../lifecycle/channels.js";
 import { asTheyReadNow, isSaid, type Said } from "./versions.js";
 
 /** The newest usually settles it. */
-const EVENTS_AT_ONCE = 20;
+const ENTRIES_AT_ONCE = 20;
 /** Keeps the place of a backlog's message, so that pointers to the others stay right. */
 const LEFT_OUT = { type: "message", leftOut: true, content: [] } as const;
 
@@ -60,28 +61,39 @@ export async function reread(
   return { ...event, messages: shown as typeof event.messages };
 }
 
-/** Whether an event that is still shown has this blob. Media is stored by digest, so many may have had it. */
-async function isMediaShown(sources: Sources, blobId: string, audience?: Audience): Promise<boolean> {
-  const { chronicle, backfill } = sources.inbox;
-  const reader = new ChronicleReader(chronicle);
-  let below: Ref | undefined;
-  for (let refs; (refs = await reader.latest([TOPICS.blob(blobId)], EVENTS_AT_ONCE, below)).length > 0;) {
-    for await (const [, item] of reader.load(refs)) {
-      const stored = item as InboxEvent;
-      const event = await reread(sources, stored, audience ?? stored.audience ?? "agent");
-      if (event && blobIdsIn(event).includes(blobId)) return true;
-    }
-    below = refs.at(-1);
-  }
-  // The index has no event that is past retention, but the inbox gives one until it is acknowledged.
-  const { lag, acknowledged } = chronicle.feeds.agent;
-  return below === undefined && (!backfill.isDone || (lag > 0 && acknowledged.ms < chronicle.keptFromMs));
+/** Whether its message has been deleted since. */
+async function isDeleted(reader: ChronicleReader, ref: Ref, note: BackscrolledNote): Promise<boolean> {
+  const [last] = await reader.latest([TOPICS.versions(note.messageId, reader.chronicle.keyOf(note))], 1);
+  return last !== undefined && last > ref && hasRole(last, "gone");
 }
 
 /**
- * The blob that a caller names, unless it is media that went with its message. Without `audience`, the caller can
- * read both feeds. Throws StoreUnavailable.
+ * The blob that a caller names, unless it is media and no message that had it is still shown. Media is stored by
+ * digest, so many may have had it. Without `audience`, the caller can read both feeds. Throws StoreUnavailable.
  */
 export async function rereadBlob(sources: Sources, blobId: string, audience?: Audience) {
-  return sources.inbox.blob(blobId, await isMediaShown(sources, blobId, audience));
+  const { inbox } = sources;
+  const { chronicle, backfill } = inbox;
+  const reader = new ChronicleReader(chronicle);
+  let below: Ref | undefined;
+  let wasBackscrolled = false;
+  for (let refs; (refs = await reader.latest([TOPICS.blob(blobId)], ENTRIES_AT_ONCE, below)).length > 0;) {
+    for await (const [ref, item] of reader.load(refs)) {
+      if (item.type === "backscrolled") {
+        if (isAllowed(sources, item) && !(await isDeleted(reader, ref, item))) return inbox.blob(blobId);
+        wasBackscrolled = true;
+      } else {
+        const stored = item as InboxEvent;
+        const event = await reread(sources, stored, audience ?? stored.audience ?? "agent");
+        if (event && blobIdsIn(event).includes(blobId)) return inbox.blob(blobId);
+      }
+    }
+    below = refs.at(-1);
+  }
+  // Backscroll keeps its media among the answers, where it would otherwise be found.
+  if (wasBackscrolled) return undefined;
+  // The index has no event that is past retention, but the inbox gives one until it is acknowledged.
+  const { lag, acknowledged } = chronicle.feeds.agent;
+  const mayBeUnindexed = !backfill.isDone || (lag > 0 && acknowledged.ms < chronicle.keptFromMs);
+  return inbox.blob(blobId, below === undefined && mayBeUnindexed);
 }

@@ -131,6 +131,8 @@ function stepsOf(item: Item | undefined, isSubject: boolean): Told[] {
     case "message":
     case "event":
       return arrivalOf(item).map((step) => ({ ...step, ...where, eventId: item.id }));
+    case "backscrolled":
+      return [];
     case "dropped":
       return droppedOf(item).map((step) => ({ ...step, ...where }));
     case "turn":

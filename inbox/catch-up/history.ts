@@ -2,6 +2,7 @@ import { isoTime } from "../../util/clock.js";
 import { isObject } from "../../util/json.js";
 import type { Channel } from "../../lifecycle/channel.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";
+import type { Chronicle } from "../chronicle/chronicle.js";
 import { claimsOf, type LargeContent } from "../content.js";
 import { Malformed, readMessage } from "../intake/occurrence.js";
 import { locate, type Heard } from "../intake/location.js";
@@ -30,7 +31,7 @@ export async function presentBackscroll(
   from: ServerInbox,
   channel: Channel,
   sent: unknown[],
-  { echoes, large }: { echoes: Echoes; large: LargeContent },
+  { echoes, large, chronicle }: { echoes: Echoes; large: LargeContent; chronicle: Chronicle },
 ): Promise<{ messages: { threadId?: string; tags: string[] }[]; beforeMessageId?: string }> {
   const history = readHistory(channel, sent);
   await echoes.learnAuthors(from, history).catch((error: unknown) => {
@@ -49,7 +50,11 @@ export async function presentBackscroll(
     author: message.author,
     timestamp: message.sentAtMs === undefined ? undefined : isoTime(message.sentAtMs),
     tags: message.tags,
-    content: await large.ofBackscroll(message.content),
+    content: await large.ofBackscroll(message.content, (change, blobId) => {
+      const { messageId } = message;
+      if (messageId !== undefined)
+        chronicle.addBackscrolled(change, { type: "backscrolled", serverId: channel.serverId, channelId: channel.id, messageId }, blobId);
+    }),
     ...claimsOf(message),
   }));
   return {

@@ -7,7 +7,7 @@ import type { AgentSettings } from "../attention/settings.js";
 import { blobIdsIn } from "../content.js";
 import type { Feed } from "../feed/feed.js";
 import { changeIn, DELETED, EDITED } from "../tags.js";
-import { noteSchema, type DroppedNote, type Note, type PostNote, type TurnNote } from "./notes.js";
+import { noteSchema, type BackscrolledNote, type DroppedNote, type Note, type PostNote, type TurnNote } from "./notes.js";
 import {
   channelKey,
   eventRef,
@@ -140,6 +140,10 @@ export class Chronicle {
     if (!hides && (this.store.needsRoom || ++this.#dropped.count > MOST_DROPPED_A_DAY)) return;
     const topic = TOPICS[hides ? "versions" : "mentions"](note.messageId, this.keyOf(note));
     this.#addNote(change, note, hides ? "gone" : "other", [topic]);
+  }
+
+  addBackscrolled(change: Change, note: BackscrolledNote, blobId: string): void {
+    this.#addNote(change, note, "other", [TOPICS.blob(blobId)]);
   }
 
   /** `wasInDoubt`: its last end was `unconfirmed`. Gives the way to find it again. */

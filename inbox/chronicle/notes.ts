@@ -18,6 +18,9 @@ const dropped = z.object({
   reason: z.enum([...REFUSAL_REASONS, "closed", "author", "retracted"]),
 });
 
+/** A message whose media was stored for backscroll, and goes if the message is deleted. */
+const backscrolled = z.object({ type: z.literal("backscrolled"), ...where, messageId: z.string() });
+
 /** One end of a post. A post that is tried again, or gets a late receipt, has several. */
 const post = z.object({
   type: z.literal("post"),
@@ -54,9 +57,10 @@ const turn = z.object({
   parked: z.literal(true).optional(),
 });
 
-export const noteSchema = z.discriminatedUnion("type", [dropped, post, turn]);
+export const noteSchema = z.discriminatedUnion("type", [dropped, backscrolled, post, turn]);
 
 export type Note = z.infer<typeof noteSchema>;
 export type DroppedNote = z.infer<typeof dropped>;
+export type BackscrolledNote = z.infer<typeof backscrolled>;
 export type PostNote = z.infer<typeof post>;
 export type TurnNote = z.infer<typeof turn>;

@@ -68,7 +68,7 @@ export const TOPICS = {
   event: (eventId: string) => `e${short(eventId)}`,
   /** A turn's posts and its end. */
   turn: (turnId: string) => `u${short(turnId)}`,
-  /** The events that have this blob. */
+  /** The events, and the messages of backscroll, that have this blob. */
   blob: (blobId: string) => `b${short(blobId)}`,
   /** The ends of posts that `all` leaves out, since they weren't posted. */
   unposted: "p",

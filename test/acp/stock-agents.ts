@@ -56,6 +56,7 @@ analytics.enabled = false
 feedback.enabled = false
 model_providers.mock = { name = "mock", base_url = "${url}/v1", wire_api = "responses", env_key = "OPENAI_API_KEY" }
 mcp_servers.diary = ${asToml(DIARY)}
+mcp_servers.remote = { url = "${url}/mcp" }
 mcp_servers.notebook = ${asToml(NOTEBOOK)}
 `,
     },

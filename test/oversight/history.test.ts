@@ -216,6 +216,16 @@ test("a deleted message's media doesn't come back when the deletion passes reten
   expect((await gateway.get(message.content[0].uri)).status).toBe(404);
 });
 
+test("media that came in backscroll goes with its message too", async () => {
+  const { gateway, server } = await start();
+  await server.say("shut", "", PICTURE);
+  const { data } = await gateway.call("channel_open", { channelId: "shut", backscroll: 5 });
+  const [{ messageId, content }] = data.history;
+  expect((await gateway.get(content[0].uri)).status).toBe(200);
+  await server.incoming("shut", "[deleted]", deletionOf(messageId));
+  expect((await gateway.get(content[0].uri)).status).toBe(404);
+});
+
 test("media is given while one message has it, behind any number of deleted ones", async () => {
   const { gateway, server } = await start();
   for (let n = 0; n < 22; n++) await server.incoming("ops", "", { ...PICTURE, messageId: `m${n}` });
