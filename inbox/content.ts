@@ -170,9 +170,14 @@ export class LargeContent {
   }
 
   /** `onPut` is called for each blob, in the change that stores it. */
-  async ofBackscroll(sent: ContentBlock[], onPut: (change: Change, blobId: string) => void): Promise<ContentBlock[]> {
+  async ofBackscroll(
+    sent: ContentBlock[],
+    onPut: (change: Change, blobId: string) => void,
+  ): Promise<ContentBlock[]> {
     const content = withStubs(sent);
-    return hasLargeMedia(content) ? this.#moved(content, (put) => withMediaMoved(content, put), onPut) : content;
+    return hasLargeMedia(content)
+      ? this.#moved(content, (put) => withMediaMoved(content, put), onPut)
+      : content;
   }
 
   async keep(blob: Blob): Promise<string | undefined> {
@@ -187,7 +192,11 @@ export class LargeContent {
   }
 
   /** If the blobs can't be stored, the content stays whole: a long answer is better than a dead link. */
-  async #moved(whole: ContentBlock[], move: (put: PutBlob) => ContentBlock[], onPut?: (change: Change, blobId: string) => void): Promise<ContentBlock[]> {
+  async #moved(
+    whole: ContentBlock[],
+    move: (put: PutBlob) => ContentBlock[],
+    onPut?: (change: Change, blobId: string) => void,
+  ): Promise<ContentBlock[]> {
     const { status, value } = await this.store.change("refuse", (change) =>
       move((blob) => {
         const id = this.results.put(change, blob);

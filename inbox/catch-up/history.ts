@@ -53,7 +53,11 @@ export async function presentBackscroll(
     content: await large.ofBackscroll(message.content, (change, blobId) => {
       const { messageId } = message;
       if (messageId !== undefined)
-        chronicle.addBackscrolled(change, { type: "backscrolled", serverId: channel.serverId, channelId: channel.id, messageId }, blobId);
+        chronicle.addBackscrolled(
+          change,
+          { type: "backscrolled", serverId: channel.serverId, channelId: channel.id, messageId },
+          blobId,
+        );
     }),
     ...claimsOf(message),
   }));

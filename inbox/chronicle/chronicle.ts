@@ -7,7 +7,14 @@ import type { AgentSettings } from "../attention/settings.js";
 import { blobIdsIn } from "../content.js";
 import type { Feed } from "../feed/feed.js";
 import { changeIn, DELETED, EDITED } from "../tags.js";
-import { noteSchema, type BackscrolledNote, type DroppedNote, type Note, type PostNote, type TurnNote } from "./notes.js";
+import {
+  noteSchema,
+  type BackscrolledNote,
+  type DroppedNote,
+  type Note,
+  type PostNote,
+  type TurnNote,
+} from "./notes.js";
 import {
   channelKey,
   eventRef,

@@ -70,7 +70,7 @@ export function* readLargeFrame(data: Buffer, redactor?: Redactor): Steps<Envelo
     return undefined;
   }
   if (!isMessage(message)) return undefined;
-  const redacted = redactor?.message(message, data) ?? message;
+  const redacted = redactor ? yield* redactor.largeMessage(message, data) : message;
   yield;
   return envelopeOf(redacted, data.length, marked);
 }

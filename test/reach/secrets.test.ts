@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { Redactor } from "../../reach/redactor.js";
 import { secretsOf } from "../../reach/secrets.js";
+import { LONG } from "../../util/long-text.js";
 import { listen, nodeEndpoint, watchLink } from "./harness.js";
 import { sharedRig, RpcError } from "../rig/index.js";
 
@@ -201,4 +202,13 @@ test("a file loses the bytes of a secret, and no other", () => {
     const clean = file.replaceAll(TOKEN, "*".repeat(TOKEN.length)).replace("swordfish", "*********");
     expect(redacted({ ...SHORT, TOKEN }, { blob: base64(file) })).toEqual({ blob: base64(clean) });
   }
+});
+
+test("a secret is found where two steps of a large frame meet", () => {
+  const redactor = new Redactor([{ name: "token", value: UNNAMED, kind: "named" }]);
+  const message = { result: [" ".repeat(LONG - 20) + UNNAMED] };
+  const steps = redactor.largeMessage(message, Buffer.from(JSON.stringify(message)));
+  let step = steps.next();
+  while (!step.done) step = steps.next();
+  expect(JSON.stringify(step.value).replaceAll(" ", "")).toBe('{"result":["[redacted]"]}');
 });
