@@ -35,6 +35,8 @@ interface JournalListener {
  */
 type State = "writing" | "freeing" | "in-doubt" | "reading-back" | "ended";
 
+const MANY_PIECES = 32;
+
 const freesSpace = ({ change }: Entry) => change.freesSpace;
 
 /** One agent's changes, in order. Each commit names the one before it, so what lands is always a prefix. */
@@ -76,7 +78,8 @@ export class Journal implements PartSource {
       change.takeAlong();
       if (change.pieces) for (const piece of change.pieces) this.#addPiece(piece);
       this.#waiting.push(entry);
-      if (change.canWait) this.committer.later(this);
+      // Making a very long value has held the event loop, and cutting it will too.
+      if (change.canWait || (change.pieces?.length ?? 0) > MANY_PIECES) this.committer.later(this);
       else this.committer.soon(this);
     });
   }
