@@ -85,8 +85,8 @@ export const PLANTS = new Map<string, Plant>(
       patches: [
         [
           "lifecycle/reconciler.js",
-          "this.#due.add(channel);",
-          "if (!channel.decision) this.#due.add(channel);",
+          "!this.#inFlight.has(each)",
+          "!each.decision && !this.#inFlight.has(each)",
         ],
       ],
       shows: "adrift",

@@ -1,4 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { JobBoard } from "../../queue/jobs.js";
+import { systemClock } from "../../util/clock.js";
 import { startRig } from "../rig/index.js";
 
 const INFO = "\r\ninfo\r\n";
@@ -45,4 +47,26 @@ test("a job queue that Redis refuses waits until writes are taken again, and no 
   await redis.allowWrites();
   await expect.poll(() => blockedClients(redis)).toBe(1);
   await expect.poll(() => gateway.events()).toMatchObject([{ type: "notice" }]);
+});
+
+test("a sweep runs many overdue jobs over several turns of the event loop, each once", async () => {
+  const losingQueue = () => ({ add() {}, close() {} });
+  const board = new JobBoard(
+    losingQueue,
+    () => true,
+    systemClock,
+    () => {},
+  );
+  onTestFinished(() => board.close());
+  const jobs = board.forAgent("ada", () => {});
+  const ran: string[] = [];
+  const ranInFirstTurn = Promise.withResolvers<number>();
+  const job = jobs.define("many", (key) => {
+    if (ran.push(key) === 1) setImmediate(() => ranInFirstTurn.resolve(ran.length));
+  });
+  const keys = Array.from({ length: 1000 }, (_, n) => `${n}`);
+  for (const key of keys) job.wake(key, 0);
+  jobs.start();
+  expect(await ranInFirstTurn.promise).toBeLessThanOrEqual(100);
+  await expect.poll(() => ran).toEqual(keys);
 });

@@ -11,6 +11,7 @@ const SECRET = "hunter2hunter2";
 test.each([
   ["a big integer", call(`["${long}",{"n":12345678901234567890}]`)],
   ["a secret and half a surrogate pair", call(`["${long}${SECRET}\\udfff"]`)],
+  ["a secret across two steps", call(`["${long.slice(call(`["`).length + 5)}${SECRET}${long}"]`)],
   ["too many levels", call(`["${long}",${"[".repeat(200)}${"]".repeat(200)}]`)],
   ["a byte-order mark and a long key", `\ufeff${call(`{"${long}":1}`)}`],
   ["a stray comma", call(`["${long}",]`)],
