@@ -10,8 +10,6 @@ const ID_KEY = /^(id|removed|checkpoint|parent|nextCursor)$|(Id|_id)s?$/;
 /** Where MCP puts a file. */
 const FILE_KEY = /^(data|blob)$/;
 const HINT_CHARS = 32;
-/** With more alternatives, V8 can no longer skip ahead, and searches several times slower. */
-const MOST_IN_A_HINT = 10;
 const SECRET_WORD = "pass(?:word|wd|phrase)|pwd|secret|token|api.?key";
 const QUOTES = String.raw`[\s"'\x60\\*]{0,8}`;
 
@@ -26,8 +24,8 @@ export class Redactor {
   readonly #content: Redact;
   readonly #id: Redact;
   readonly #short: { value: string; labelled: RegExp }[];
-  /** One matches any JSON that could hold a secret, so that other frames needn't be walked. */
-  readonly #hints: RegExp[] = [];
+  /** Matches any JSON that could hold a secret, so that other frames needn't be walked. */
+  readonly #hint: RegExp | undefined;
 
   constructor(secrets: Secret[]) {
     const ofKinds = (...kinds: Secret["kind"][]) => secrets.filter(({ kind }) => kinds.includes(kind));
@@ -40,20 +38,20 @@ export class Redactor {
     const runs = secrets
       .flatMap(({ value }) => [value, ...spellingsOf(value).map(({ chars }) => chars)])
       .map((spelling) => longestFirst(spelling.split(/[^a-z\d]+/i))[0]?.slice(0, HINT_CHARS));
-    const all = secrets.length > 0 ? [...new Set(runs), String.raw`\\u00[3-7]`] : [];
-    while (all.length > 0) this.#hints.push(new RegExp(all.splice(0, MOST_IN_A_HINT).join("|")));
+    this.#hint =
+      secrets.length > 0 ? new RegExp([...new Set(runs), String.raw`\\u00[3-7]`].join("|")) : undefined;
   }
 
   /** `json` is the text that the JSON-RPC message was parsed from. */
   message(message: JsonObject, json: string): JsonObject {
-    return this.#hints.some((hint) => hint.test(json)) ? this.#redacted(message) : message;
+    return this.#hint?.test(json) ? this.#redacted(message) : message;
   }
 
   /** Gives what `message` does, and searches in short steps. */
   *largeMessage(message: JsonObject, json: Buffer): Steps<JsonObject> {
-    for (let at = 0; at < json.length && this.#hints.length > 0; at += LONG) {
+    for (let at = 0; this.#hint && at < json.length; at += LONG) {
       const part = json.toString("latin1", at, at + LONG + HINT_CHARS);
-      if (this.#hints.some((hint) => hint.test(part))) return this.#redacted(message);
+      if (this.#hint.test(part)) return this.#redacted(message);
       yield;
     }
     return message;
