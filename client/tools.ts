@@ -65,7 +65,7 @@ const IDEMPOTENT = new Set<string>([
 export const isKeyed = (name: string) => KEYED.has(name);
 
 /** Never a server's own tool, whatever that server says of it. */
-function isRepeatable(name: string, { action, mode }: Record<string, unknown>): boolean {
+function isRepeatable(name: string, { action, mode }: { action?: unknown; mode?: unknown }): boolean {
   if (name === "drafts") return action === "list" || action === "read";
   if (name === "tune_out") return mode === "check";
   if (name === "remind") return action === "list";
@@ -76,7 +76,7 @@ export const toolCall = (name: string, body: object): Call => ({
   method: "POST",
   path: path`/v1/tools/${name}`,
   body,
-  repeatable: isRepeatable(name, { ...body }),
+  repeatable: isRepeatable(name, body),
   // Only a server's tool has this in its name.
   mayRunLong: name.includes("__"),
 });

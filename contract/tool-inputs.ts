@@ -199,3 +199,5 @@ export const TOOL_INPUTS = {
 };
 
 export type ToolName = keyof typeof TOOL_INPUTS;
+
+export type ToolInput<Name extends ToolName> = z.output<(typeof TOOL_INPUTS)[Name]>;

@@ -5,7 +5,7 @@ import type { Random } from "../util/random.js";
 import type { Access } from "../client/acp/settings.js";
 import type { Trace } from "../contract/traces.js";
 import { Troubles } from "../contract/troubles.js";
-import { wentBackNotice } from "../contract/wording/store.js";
+import { NOTICES } from "../contract/wording/notices.js";
 import { Inbox } from "../inbox/inbox.js";
 import { Channels } from "../lifecycle/channels.js";
 import type { AgentContext } from "../queue/agent-context.js";
@@ -110,7 +110,7 @@ export class Agent {
   start(): void {
     const { mode, troubles } = this.context;
     troubles.watch(() => (mode.wentBack ? [WENT_BACK] : []));
-    mode.tellIfWentBack((change, foundAtMs) => this.inbox.append(change, wentBackNotice(foundAtMs)));
+    mode.tellIfWentBack((change, foundAtMs) => this.inbox.append(change, NOTICES.wentBack(foundAtMs)));
     this.inbox.start();
     this.speech.start();
     this.turns.start();
@@ -146,7 +146,7 @@ export class Agent {
     this.config = config;
     this.#denyTools();
     if (!isDeepStrictEqual(earlier.deniedTools, config.deniedTools)) this.relay.toolsChanged();
-    this.inbox.setDefaults(config.settings);
+    this.inbox.settings.setDefaults(config.settings);
     if (!isDeepStrictEqual(earlier.webhook, config.webhook) || this.#webhook?.failing) this.#restartWebhook();
     if (!isDeepStrictEqual(earlier.run, config.run) || this.#runner?.failing) this.#restartRunner();
     for (const settings of config.servers.filter(({ id }) => !this.servers.get(id))) {

@@ -59,7 +59,7 @@ export async function listAgents(gateway: Gateway, asked: ListQuery & { agentId?
   const { agentId, need, query } = asked;
   const needs = { unserved: 0, degraded: 0, parked: 0, held: 0, quiesced: 0 };
   const found: AgentView[] = [];
-  const wanted = agentId === undefined ? configs : configs.filter(({ id }) => id === agentId);
+  const wanted = agentId === undefined ? configs : [holdings.configOf(agentId) ?? []].flat();
   await allInSlices(clock, wanted, (config) => {
     const { id } = config;
     const holder = holdings.serving.has(id) ? "here" : cluster.holderOf(id)?.url;

@@ -122,10 +122,6 @@ export class Inbox {
     return this.parts.intake.alone(async () => {});
   }
 
-  setDefaults(defaults: SettingsPatch): void {
-    this.settings.setDefaults(defaults);
-  }
-
   /** The agent's own events. */
   get feed(): Feed {
     return this.parts.feeds.agent;

@@ -1,3 +1,4 @@
+import { inboxEvent } from "../contract/events.js";
 import type { SettingsPatch } from "../contract/settings.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import { DayIndex } from "../queue/day-index.js";
@@ -13,10 +14,8 @@ import { GapFiller } from "./catch-up/catch-up.js";
 import { UNSORTED, Unsorted } from "./catch-up/unsorted.js";
 import { Backfill, COVERAGE } from "./chronicle/backfill.js";
 import { Chronicle, CHRONICLE } from "./chronicle/chronicle.js";
-import { LargeContent } from "./content.js";
 import { Feed } from "./feed/feed.js";
 import { CONSUMERS, Reading } from "./feed/reading.js";
-import { SET_ASIDE } from "./feed/set-aside.js";
 import { COALESCING, Coalescing } from "./intake/coalescing.js";
 import { SEEN } from "./intake/dedupe.js";
 import { Delivery } from "./intake/delivery.js";
@@ -26,8 +25,19 @@ import { Intake } from "./intake/intake.js";
 import { Lanes } from "./intake/lanes.js";
 import { REFUSALS, Refusals } from "./intake/refusals.js";
 import { Triage } from "./intake/triage.js";
+import { LargeContent } from "./content.js";
 import type { ServerInbox } from "./server-inbox.js";
-import { lenientArchive } from "./state.js";
+import { lenientArchive, A_CENTURY_MS } from "./state.js";
+
+/** Copies of events that are acknowledged, so that the inbox can move on, and are still to be handled. */
+const SET_ASIDE = {
+  state: "set-aside",
+  name: "events set aside",
+  schema: inboxEvent,
+  shelves: ["kept"] as const,
+  keepMs: A_CENTURY_MS,
+  loses: "the events of parked work",
+};
 
 export type Parts = Awaited<ReturnType<typeof restoreParts>>;
 

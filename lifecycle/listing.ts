@@ -1,19 +1,13 @@
 import { z } from "zod";
 import { parseJson } from "../util/json.js";
 import { partitionPoint } from "../util/partition-point.js";
-import type { Desired } from "../contract/channel-state.js";
+import type { ToolInput } from "../contract/tool-inputs.js";
 import { invalid, type Finding } from "../contract/wording.js";
 import { causeOf } from "../contract/wording/obstacles.js";
 import { capitalised } from "../contract/wording/phrases.js";
 import type { Channel, ServerChannels } from "./channel.js";
 
-export interface ListQuery {
-  serverId?: string;
-  query?: string;
-  state?: Desired;
-  limit: number;
-  cursor?: string;
-}
+export type ListQuery = ToolInput<"channel_list">;
 
 /** The last channel of a page, so that the next page is right whatever was added meanwhile. */
 const position = z.tuple([z.string(), z.string()]);

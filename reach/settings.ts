@@ -57,7 +57,7 @@ export interface ServerSettings {
  * or has its posts wait for a person.
  * The server's own tools and context hooks know nothing of it, and would get round it.
  */
-export function narrowedBy({
+export function restrictedBy({
   builtIn,
   channels,
   authors,

@@ -5,7 +5,7 @@ import { obstacleTo } from "../reach/obstacles.js";
 import type { Link } from "../reach/link.js";
 import { blocksOf, type Spill } from "./content.js";
 import { describeModel } from "./model.js";
-import { narrowedBy } from "../reach/settings.js";
+import { restrictedBy } from "../reach/settings.js";
 import { failureOf } from "./replies.js";
 
 const HOOK_TIMEOUT_MS = 5000;
@@ -16,7 +16,7 @@ type Position = (typeof POSITIONS)[number];
 const injecting = (position: Position) => `contextHooks.beforeInference.inject.${position}` as const;
 const HOOK_CAPABILITIES = [OBSERVE, ...POSITIONS.map(injecting)] as const;
 
-export interface TurnStart {
+export interface HookedTurn {
   turnId: string;
   conversationId: string;
   turnIndex: number;
@@ -37,12 +37,12 @@ export interface Injection {
 export async function runHook(
   context: AgentContext,
   link: Link,
-  turn: TurnStart,
+  turn: HookedTurn,
   spill: Spill,
 ): Promise<Injection[]> {
   const { id: serverId, connection } = link;
   // Injections can quote any channel and any author, so beside a narrowed list the grant must ask for them.
-  if (!link.settings.grant && narrowedBy(link.settings)) return [];
+  if (!link.settings.grant && restrictedBy(link.settings)) return [];
   if (!connection || HOOK_CAPABILITIES.every((path) => obstacleTo(context, link, path))) return [];
   const params = {
     inferenceId: turn.turnId,

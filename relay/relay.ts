@@ -4,7 +4,7 @@ import { NOTICES } from "../contract/wording/notices.js";
 import type { AgentContext } from "../queue/agent-context.js";
 import type { Link } from "../reach/link.js";
 import type { Spill } from "./content.js";
-import { runHook, type Injection, type TurnStart } from "./hooks.js";
+import { runHook, type Injection, type HookedTurn } from "./hooks.js";
 import { InferenceRequests, type InboxPort } from "./inference.js";
 import { LastModel } from "./model.js";
 import { Observers, uselessInputsGrant } from "./observe/observers.js";
@@ -129,7 +129,7 @@ export class Relay {
   }
 
   /** Runs the context hooks side by side. Injections come in the order of the servers. */
-  async gatherContext(turn: TurnStart): Promise<Injection[]> {
+  async gatherContext(turn: HookedTurn): Promise<Injection[]> {
     if (turn.model) this.model.note(turn.model);
     const hooks = [...this.#servers.values()].map(({ link }) =>
       runHook(this.context, link, turn, this.ports.spill),

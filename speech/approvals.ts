@@ -1,20 +1,16 @@
+import type { z } from "zod";
 import { isoTime } from "../util/clock.js";
-import type { HeldPost, HeldPosts } from "../contract/operator-views.js";
+import type { HeldPost, HeldPosts, verdictRequest } from "../contract/operator-views.js";
 import { approvalNotice } from "../contract/wording/post.js";
-import { failure } from "./endings.js";
 import type { Outbox } from "./outbox/outbox.js";
+import { failure } from "./endings.js";
 import type { Post } from "./post.js";
 import { sizeOf } from "./records.js";
 
 const PAGE_CHARS = 1024 * 1024;
 
 /** What a person decided about a held post. */
-export interface Verdict {
-  approved: boolean;
-  reason?: string;
-  /** Which post under this id they saw, by when it was accepted. */
-  acceptedAt?: string;
-}
+export type Verdict = z.infer<typeof verdictRequest> & { approved: boolean };
 
 function viewOf({ id: requestId, place, record }: Post): HeldPost {
   const { words, route, acceptedAtMs, deadlineMs } = record;

@@ -2,7 +2,7 @@ import type { ContentBlock } from "../contract/events.js";
 import { isObject } from "../util/json.js";
 import { SPEECH_LIMITS } from "../contract/posts.js";
 import { BLOB_PATH, BLOB_URI } from "../contract/resources.js";
-import type { Finding } from "../contract/wording.js";
+import { invalid, type Finding } from "../contract/wording.js";
 import { named } from "../contract/wording/phrases.js";
 import type { Blob } from "../queue/blobs.js";
 
@@ -31,7 +31,7 @@ export async function withBlobsInlined(
     const blob = id === undefined ? undefined : await findBlob(id);
     // A whole address that we have no blob for may be another host's.
     if (id !== undefined && !blob && origin === undefined)
-      return { kind: "invalid-arguments", problem: `content links to ${named(link)}, which isn't kept here` };
+      return invalid(`content links to ${named(link)}, which isn't kept here`);
     chars += blob?.base64.length ?? 0;
     if (chars > SPEECH_LIMITS.blobChars) return { kind: "attachments-too-large" };
     inlined.push(blob ? withBytes(block, blob, `${id}`) : block);

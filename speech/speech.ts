@@ -1,7 +1,6 @@
 import assert from "node:assert";
 import type { ContentBlock } from "../contract/events.js";
-import { storeObstacle } from "../contract/obstacle.js";
-import type { Finding } from "../contract/wording.js";
+import { invalid, notSaved, type Finding } from "../contract/wording.js";
 import type { Inbox } from "../inbox/inbox.js";
 import type { Channel } from "../lifecycle/channel.js";
 import type { Channels } from "../lifecycle/channels.js";
@@ -199,8 +198,7 @@ export class Speech {
     );
     if ("kind" in submitted) return submitted;
     const { answers, status } = submitted;
-    if (parts.length === 0 && ack !== undefined && status !== "stored")
-      return { kind: "not-saved", obstacle: storeObstacle(status) };
+    if (parts.length === 0 && ack !== undefined && status !== "stored") return notSaved(status);
     const acked = ack === undefined ? undefined : status === "stored";
     const outcomes = await outcomesOf(answers);
     // Words that their work had said before keep the id that they were posted under.
@@ -217,7 +215,7 @@ export class Speech {
       this.#acceptance.submit(submissions, terms, { addAck });
     // A turn with work acknowledges only its own events, since other conversations go on beside it.
     const submitted = await this.outbox.inbox.withAck(how.ack, submit, how.said !== undefined);
-    return submitted ?? { kind: "invalid-arguments", problem: "ack isn't the id of one of your events" };
+    return submitted ?? invalid("ack isn't the id of one of your events");
   }
 
   /** A tuned-out channel's reader may post there, and learns of no other channel. */

@@ -1,3 +1,4 @@
+import { isoTime } from "../../util/clock.js";
 import type { Desired, Place } from "../channel-state.js";
 import type { NewEvent, RefusalReason, TuneOutEnd } from "../events.js";
 import type { Impact } from "../manifest-change.js";
@@ -169,6 +170,15 @@ export const NOTICES = {
     );
     return notice("manifest-changed", false, text, { serverId }, { impacts });
   },
+
+  wentBack: (foundAtMs: number) =>
+    notice(
+      "store-went-back",
+      true,
+      "This host's storage lost its latest records. Events that you have handled may come again, recent ones may be missing, and channels may be open or closed as they were earlier: channel_list shows how they are now. Posts that were waiting are unconfirmed, and the latest posts are forgotten, so check the channel before you send any words again.",
+      undefined,
+      { foundAt: isoTime(foundAtMs) },
+    ),
 
   trimmed: () => notice("gap", false, "Events before this one are no longer kept."),
 };

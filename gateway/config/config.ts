@@ -1,16 +1,10 @@
-import type { RunSettings } from "../../client/acp/settings.js";
+import type { z } from "zod";
 import type { SettingsPatch } from "../../contract/settings.js";
+import type { RunSettings } from "../../client/acp/settings.js";
 import type { ServerSettings } from "../../reach/settings.js";
+import type { webhook } from "./schema.js";
 
-export interface WebhookConfig {
-  url: string;
-  /** Each delivery is signed with every one. */
-  secret: string[];
-  /** Events by default. */
-  deliver?: "events" | "turns";
-  /** How many turns are posted at once. */
-  concurrency?: number;
-}
+export type WebhookConfig = z.output<typeof webhook>;
 
 export interface AgentConfig {
   id: string;

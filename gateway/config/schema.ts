@@ -31,10 +31,13 @@ function secretProblem(secret: string): string | undefined {
 
 const tokens = oneOrMore(checkedString(tokenProblem));
 
-const webhook = section({
+export const webhook = section({
   url: checkedString(httpUrlProblem),
+  /** Each delivery is signed with every one. */
   secret: oneOrMore(checkedString(secretProblem)),
+  /** Events by default. */
   deliver: z.enum(["events", "turns"]).optional(),
+  /** How many turns are posted at once. */
   concurrency: z.int().min(1).max(1000).optional(),
 }).refine(({ deliver, concurrency }) => deliver === "turns" || concurrency === undefined, {
   path: ["concurrency"],

@@ -11,7 +11,7 @@ import { ANY_TURN } from "../routes/turns.js";
 import { dispatch } from "./dispatch.js";
 import { runRoute } from "./run-route.js";
 import { authenticate, checkSite, wrongToken, type Site } from "./guard.js";
-import { Problem, sendProblem, storeProblem } from "./problem.js";
+import { Problem, sendProblem, storeProblem, badRequest } from "./problem.js";
 
 const PARAMETER = /\{(\w+)\}/g;
 
@@ -132,7 +132,6 @@ function problemOf(error: unknown): Problem {
       "unknown",
     );
   }
-  if (error instanceof URIError)
-    return new Problem(400, "invalid-request", "The path isn't validly percent-encoded.");
+  if (error instanceof URIError) return badRequest("The path isn't validly percent-encoded.");
   return new Problem(500, "internal", "The gateway failed. Its log says why.", "unknown");
 }

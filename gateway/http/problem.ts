@@ -29,6 +29,8 @@ export class Problem extends Error {
   }
 }
 
+export const badRequest = (detail: string) => new Problem(400, "invalid-request", detail);
+
 /** For a route's write that wasn't, or may not have been, stored. */
 export function storeProblem(status: "refused" | "unconfirmed"): Problem {
   return status === "refused"

@@ -11,7 +11,7 @@ import type { Agent } from "../agent.js";
 import { readInput } from "../arguments.js";
 import type { Route, RouteCall } from "../routes/route.js";
 import { bodyAtHand } from "./body.js";
-import { Problem } from "./problem.js";
+import { Problem, badRequest } from "./problem.js";
 import { sendJsonText } from "./respond.js";
 import { waitSignal } from "./waits.js";
 
@@ -74,7 +74,7 @@ async function readBody(request: Request, response: Response, exactIntegers = fa
 function checked<T>(schema: z.ZodType<T>, value: unknown, what: "query" | "body"): T {
   const input = readInput(schema, isObject(value) ? withoutNulls(value) : value);
   if (input.problem === undefined) return input.data;
-  throw new Problem(400, "invalid-request", `In the ${what}, ${input.problem}.`);
+  throw badRequest(`In the ${what}, ${input.problem}.`);
 }
 
 /** A misspelt parameter mustn't pass in silence. `?after=` is how a template writes a value that it doesn't have yet. */
@@ -83,8 +83,7 @@ function queryOf(request: Request, { query: schema, ignoresQuery }: Route<never>
     ? Object.entries(request.query).filter(([, value]) => value !== "")
     : [];
   const unknown = given.find(([name]) => !Object.hasOwn(schema?.shape ?? {}, name));
-  if (unknown && !ignoresQuery)
-    throw new Problem(400, "invalid-request", `In the query, the input takes no ${named(unknown[0])}.`);
+  if (unknown && !ignoresQuery) throw badRequest(`In the query, the input takes no ${named(unknown[0])}.`);
   return schema ? checked(schema, Object.fromEntries(given), "query") : {};
 }
 

@@ -8,7 +8,7 @@ import { named } from "../../contract/wording/phrases.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";
 import { RPC, RpcError } from "../../reach/rpc-error.js";
 import type { Agent } from "../agent.js";
-import { Problem } from "../http/problem.js";
+import { Problem, badRequest } from "../http/problem.js";
 import { sendJsonText } from "../http/respond.js";
 import { Exchange, type McpCall } from "./exchange.js";
 import { SESSION_HEADER, versionIn } from "./headers.js";
@@ -35,7 +35,7 @@ const callKey = ({ context }: Agent, { request }: McpCall, id: unknown) =>
 function readMessage(value: unknown): Message {
   const parsed = envelope.safeParse(value);
   if (parsed.success && (parsed.data.method ?? parsed.data.id) !== undefined) return parsed.data;
-  throw new Problem(400, "invalid-request", "The body isn't a JSON-RPC 2.0 message.");
+  throw badRequest("The body isn't a JSON-RPC 2.0 message.");
 }
 
 /** Two clients that send no session id may use one request id at once. Then neither call is cancelled. */
@@ -80,7 +80,7 @@ async function answer(
 /** MCP 2025-03-26 allows batches. */
 async function answerBatch(agent: Agent, batch: unknown[], http: McpCall): Promise<object[] | undefined> {
   if (batch.length === 0 || batch.length > MOST_IN_A_BATCH) {
-    throw new Problem(400, "invalid-request", `A batch holds 1 to ${MOST_IN_A_BATCH} messages.`);
+    throw badRequest(`A batch holds 1 to ${MOST_IN_A_BATCH} messages.`);
   }
   const answers = await Promise.all(
     batch.map(readMessage).map((message) => answer(agent, message, http, HANDSHAKE_METHODS)),

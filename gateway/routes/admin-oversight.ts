@@ -7,7 +7,7 @@ import { counted } from "../../contract/wording/phrases.js";
 import { listConversations, readTimeline, withLabel } from "../../oversight/conversations.js";
 import { boundOf } from "../../oversight/history.js";
 import { explain } from "../../oversight/why.js";
-import { Problem } from "../http/problem.js";
+import { Problem, badRequest } from "../http/problem.js";
 import { agentRoute, offset } from "./route.js";
 
 const id = z.string().optional();
@@ -28,7 +28,7 @@ export const ADMIN_OVERSIGHT_ROUTES = [
     answer: whyAnswer,
     async handle(agent, { query }) {
       if ((query.messageId === undefined) === (query.eventId === undefined))
-        throw new Problem(400, "invalid-request", "In the query, give either messageId or eventId.");
+        throw badRequest("In the query, give either messageId or eventId.");
       const steps = await explain(agent, query);
       if (steps.length > 0) return { steps };
       const kept = counted(agent.inbox.settings.current.retentionDays, "day");
@@ -55,8 +55,7 @@ export const ADMIN_OVERSIGHT_ROUTES = [
     answer: timeline,
     handle(agent, { query }) {
       const below = boundOf(query.before);
-      if (below === undefined)
-        throw new Problem(400, "invalid-request", "In the query, before isn't one of ours.");
+      if (below === undefined) throw badRequest("In the query, before isn't one of ours.");
       return readTimeline(agent, query, below, query.before === undefined);
     },
   }),

@@ -14,7 +14,7 @@ import { rereadBlob } from "../../oversight/rereading.js";
 import { StoreUnavailable } from "../../queue/agent-store.js";
 import type { Agent } from "../agent.js";
 import { eventFrame, openEventStream } from "../http/event-stream.js";
-import { Problem, storeProblem } from "../http/problem.js";
+import { Problem, storeProblem, badRequest } from "../http/problem.js";
 import { sendJsonText } from "../http/respond.js";
 import { agentRoute, limit, type Route } from "./route.js";
 
@@ -40,7 +40,8 @@ const whoReads = {
     .describe("Also give events that a turn or `only` has acknowledged."),
 };
 
-const replaced = () => new Problem(409, "consumer-replaced", "Another consumer has taken over this inbox.");
+const consumerReplaced = () =>
+  new Problem(409, "consumer-replaced", "Another consumer has taken over this inbox.");
 
 /** Checks the cursor, then takes over if the consumer is new. Gives where to read from. */
 async function startReading(
@@ -55,7 +56,7 @@ async function startReading(
       `That isn't a cursor or an event's id from the ${audience}'s events.`,
     );
   const claim = consumer === undefined ? "stored" : await reading.claim(audience, consumer);
-  if (claim === "replaced") throw replaced();
+  if (claim === "replaced") throw consumerReplaced();
   if (claim !== "stored") throw storeProblem(claim);
   return position;
 }
@@ -74,26 +75,11 @@ const readInbox = agentRoute({
   async handle(agent, exchange) {
     const { audience, consumer, include, limit, wait, until } = exchange.query;
     const after = await startReading(agent, exchange.query);
-    const {
-      events,
-      cursor,
-      more,
-      gap,
-      replaced: isReplaced,
-    } = await agent.inbox.reading.read(
-      {
-        audience,
-        after,
-        consumer,
-        include,
-        limit,
-        bytes: PAGE_BYTES,
-        waitMs: wait * 1000,
-        untilWake: until === "wake",
-      },
-      exchange,
-    );
-    if (isReplaced) throw replaced();
+    const waitMs = wait * 1000;
+    const untilWake = until === "wake";
+    const request = { audience, after, consumer, include, limit, bytes: PAGE_BYTES, waitMs, untilWake };
+    const { events, cursor, more, gap, replaced } = await agent.inbox.reading.read(request, exchange);
+    if (replaced) throw consumerReplaced();
     const rest = JSON.stringify({ cursor, more, gap: gap || undefined }).slice(1);
     sendJsonText(exchange.response, 200, `{"events":[${events.map(({ json }) => json).join(",")}],${rest}`);
   },
@@ -131,24 +117,13 @@ const streamEvents = agentRoute({
   answer: "text/event-stream",
   async handle(agent, exchange) {
     const { query, request, response, signal } = exchange;
-    const { audience, consumer, include } = query;
+    const asked = { ...query, limit: LIMITS.pageSize, bytes: STREAM_PAGE_BYTES, waitMs: Infinity };
     const { clock } = agent.context;
     let after = await startReading(agent, { ...query, after: request.get("Last-Event-ID") || query.after });
     const stream = openEventStream(response, signal, clock);
     while (!signal.aborted) {
       try {
-        const page = await agent.inbox.reading.read(
-          {
-            audience,
-            after,
-            consumer,
-            include,
-            limit: LIMITS.pageSize,
-            bytes: STREAM_PAGE_BYTES,
-            waitMs: Infinity,
-          },
-          exchange,
-        );
+        const page = await agent.inbox.reading.read({ ...asked, after }, exchange);
         // Its next attempt gets the 409.
         if (page.replaced) break;
         after = page.next;
@@ -187,11 +162,7 @@ const patchSettings = agentRoute({
   answer: settingsView,
   async handle(agent, { body: { warnings: _ignored, ...patch } }) {
     if (patch.retentionDays !== undefined && !agent.inbox.settings.mayKeepFor(patch.retentionDays))
-      throw new Problem(
-        400,
-        "invalid-request",
-        "The operator's config sets retentionDays. Nothing was changed.",
-      );
+      throw badRequest("The operator's config sets retentionDays. Nothing was changed.");
     if (patch.wake && agent.denies("wake_rules")) {
       // Settings that were read may be sent back whole.
       if (!isDeepStrictEqual(patch.wake, agent.inbox.settings.current.wake))
@@ -199,7 +170,7 @@ const patchSettings = agentRoute({
       delete patch.wake;
     }
     const wake = patch.wake && (await rulesToStore(agent.inbox.settings, agent.channels, patch.wake));
-    if (wake && !Array.isArray(wake)) throw new Problem(400, "invalid-request", outcomeOf(wake).text);
+    if (wake && !Array.isArray(wake)) throw badRequest(outcomeOf(wake).text);
     const { status } = await agent.inbox.settings.change({ ...patch, wake });
     if (status !== "stored") throw storeProblem(status);
     return viewSettings(agent);

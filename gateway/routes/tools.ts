@@ -5,7 +5,7 @@ import { outcomeSchema } from "../../contract/outcome.js";
 import { toolList } from "../../contract/shapes.js";
 import { TURN_HEADER } from "../../contract/turns.js";
 import { named } from "../../contract/wording/phrases.js";
-import { Problem } from "../http/problem.js";
+import { Problem, badRequest } from "../http/problem.js";
 import { serveMcp } from "../mcp/endpoint.js";
 import { acceptsStream } from "../mcp/exchange.js";
 import { streamToolChanges } from "../mcp/tool-changes.js";
@@ -52,8 +52,7 @@ export const TOOL_ROUTES = [
     async handle(agent, http) {
       const { name = "" } = http.params;
       const { body } = http;
-      if (!isObject(body))
-        throw new Problem(400, "invalid-request", "The body must be a JSON object of arguments.");
+      if (!isObject(body)) throw badRequest("The body must be a JSON object of arguments.");
       try {
         return await runTool(agent, name, body, new Call(http));
       } catch (error) {

@@ -2,7 +2,7 @@ import type { z } from "zod";
 import { Cancellation } from "../../util/cancellation.js";
 import type { Audience } from "../../contract/events.js";
 import type { ToolClass } from "../../contract/tool-classes.js";
-import { TOOL_INPUTS, type ToolName } from "../../contract/tool-inputs.js";
+import { TOOL_INPUTS, type ToolName, type ToolInput } from "../../contract/tool-inputs.js";
 import { TURN_HEADER } from "../../contract/turns.js";
 import type { Finding } from "../../contract/wording.js";
 import type { CallingTurn } from "../../turns/turns.js";
@@ -68,7 +68,7 @@ export interface Tool<Name extends ToolName = ToolName> {
   classes: [ToolClass, ...ToolClass[]];
   audiences: Audience[];
   /** May throw StoreUnavailable, but only while nothing has taken effect. */
-  run(agent: Agent, input: z.output<(typeof TOOL_INPUTS)[Name]>, call: Call): Finding | Promise<Finding>;
+  run(agent: Agent, input: ToolInput<Name>, call: Call): Finding | Promise<Finding>;
 }
 
 /** Its input is its entry in `TOOL_INPUTS`. By default, only the agent may call it. */

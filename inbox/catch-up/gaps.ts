@@ -41,7 +41,7 @@ export function newerThan({ messageId, atMs }: Mark, history: Heard[]): Heard[] 
 }
 
 /** A channel on one connection. */
-interface Progress {
+interface GapState {
   connection: Connection;
   filled: boolean;
   failedAtMs?: number;
@@ -52,7 +52,7 @@ interface Progress {
 
 /** Where each open channel's gap would start. A mark moves only while its connection has missed nothing. */
 export class Gaps {
-  readonly #progress = new Map<Channel, Progress>();
+  readonly #states = new Map<Channel, GapState>();
   readonly #lastPosts = new Map<Channel, { messageId: string; atMs: number }>();
   readonly #failed = new Set<Channel>();
   /** Channels whose history is on its way to the store, behind messages that came live. */
@@ -90,28 +90,28 @@ export class Gaps {
 
   /** Whether history may yet be fetched for a time that includes now. */
   isOpen(channel: Channel, connection: Connection | undefined): boolean {
-    const progress = this.#progress.get(channel);
-    const filled = progress?.filled && progress.connection === connection && channel.observed === "open";
+    const state = this.#states.get(channel);
+    const filled = state?.filled && state.connection === connection && channel.observed === "open";
     return (!filled || this.#filling.has(channel)) && this.markOf(channel) !== undefined;
   }
 
   /** How many messages have come live on the present connection while the gap was open. */
   heardDuringGap(channel: Channel): number {
-    const progress = this.#progress.get(channel);
-    return progress?.connection === this.server.link.connection ? (progress?.liveCount ?? 0) : 0;
+    const state = this.#states.get(channel);
+    return state?.connection === this.server.link.connection ? (state?.liveCount ?? 0) : 0;
   }
 
   /** A message was stored as it came. */
   heard(change: Change, channel: Channel, connection: Connection, message: Occurrence): void {
     this.#noteClockLag(message);
     if (!this.markOf(channel)) return;
-    const progress = this.#on(channel, connection);
+    const state = this.#on(channel, connection);
     // A second registration is followed by another open, and may come after a break on the server's side.
-    if (channel.observed !== "open" && connection === this.server.link.connection) progress.filled = false;
-    if (progress.filled && !this.#filling.has(channel))
+    if (channel.observed !== "open" && connection === this.server.link.connection) state.filled = false;
+    if (state.filled && !this.#filling.has(channel))
       return this.#move(change, channel, this.#markAt(message));
-    progress.live = this.#markAt(message);
-    progress.liveCount = (progress.liveCount ?? 0) + 1;
+    state.live = this.#markAt(message);
+    state.liveCount = (state.liveCount ?? 0) + 1;
   }
 
   posted(channel: Channel, messageId: string): void {
@@ -160,10 +160,10 @@ export class Gaps {
   /** The channel is open on this connection, and all that could be fetched is in the same change. */
   filled(change: Change, channel: Channel, connection: Connection, newest?: Occurrence): void {
     if (!this.markOf(channel)) return;
-    const progress = this.#on(channel, connection);
+    const state = this.#on(channel, connection);
     if (newest) this.#move(change, channel, this.#markAt(newest));
-    if (progress.live) this.#move(change, channel, progress.live);
-    this.#progress.set(channel, { connection, filled: true });
+    if (state.live) this.#move(change, channel, state.live);
+    this.#states.set(channel, { connection, filled: true });
     this.#failed.delete(channel);
   }
 
@@ -179,7 +179,7 @@ export class Gaps {
 
   #forget(change: Change, channel: Channel): void {
     if (this.marks.get(channel.id)) this.marks.delete(change, channel.id);
-    this.#progress.delete(channel);
+    this.#states.delete(channel);
     this.#failed.delete(channel);
   }
 
@@ -209,11 +209,10 @@ export class Gaps {
     return this.server.context.clock.calendarMs();
   }
 
-  #on(channel: Channel, connection: Connection): Progress {
-    let progress = this.#progress.get(channel);
-    if (progress?.connection !== connection)
-      this.#progress.set(channel, (progress = { connection, filled: false }));
-    return progress;
+  #on(channel: Channel, connection: Connection): GapState {
+    let state = this.#states.get(channel);
+    if (state?.connection !== connection) this.#states.set(channel, (state = { connection, filled: false }));
+    return state;
   }
 
   #noteClockLag({ sentAtMs = -Infinity }: Occurrence): void {

@@ -10,7 +10,7 @@ import type { Table } from "../../queue/table.js";
 import { capabilitiesMatching } from "../../reach/capabilities.js";
 import type { Connection, Link } from "../../reach/link.js";
 import { featureSetFilter } from "../../reach/policy.js";
-import { narrowedBy } from "../../reach/settings.js";
+import { restrictedBy } from "../../reach/settings.js";
 import { classifier, hasUnknownClass, serverTool, type Classing, type ServerTool } from "./definition.js";
 import { fetchList } from "./fetch-list.js";
 import { prefixOf, publicName } from "./names.js";
@@ -159,7 +159,7 @@ export class ToolCatalogue {
 
   #index(): void {
     const { settings } = this.link;
-    const narrowing = settings.tools.named ? undefined : narrowedBy(settings);
+    const narrowing = settings.tools.named ? undefined : restrictedBy(settings);
     const [allows, denies] = [
       globMatcher(narrowing ? [] : settings.tools.allow),
       globMatcher(settings.tools.deny),
