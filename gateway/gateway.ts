@@ -1,6 +1,7 @@
 import { within, type Clock } from "../util/clock.js";
 import { messageOf } from "../util/json.js";
 import { KeyedLock } from "../util/keyed-lock.js";
+import { inTurns } from "../util/steps.js";
 import type { Trace } from "../contract/traces.js";
 import { Troubles } from "../contract/troubles.js";
 import { StoreUnavailable } from "../queue/agent-store.js";
@@ -9,7 +10,7 @@ import type { NamePlan } from "../queue/renaming.js";
 import type { Store } from "../queue/store.js";
 import type { Agent, Outside } from "./agent.js";
 import type { Config } from "./config/config.js";
-import { loadConfig } from "./config/load.js";
+import { loadConfigInSteps } from "./config/load.js";
 import { endWaits } from "./http/waits.js";
 import { isRevoked } from "./http/guard.js";
 import type { Network } from "./network.js";
@@ -127,7 +128,7 @@ export class Gateway {
 
   async #readAgain(): Promise<{ config: Config; tokens: Tokens; plan: NamePlan }> {
     try {
-      const config = loadConfig(this.parts.configPath);
+      const config = await inTurns(this.clock, loadConfigInSteps(this.parts.configPath));
       // New tokens and servers are read from the store, and an emptied one would pass for a fresh start.
       if (!(await this.store.heartbeat.takesWrites())) throw new StoreUnavailable(this.store.problem);
       const plan = await this.store.registry.plan(rosterOf(config));

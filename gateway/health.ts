@@ -15,11 +15,17 @@ export function reportFor({ holdings, cluster }: Gateway, agentId: string): Agen
   return theirs && { id: agentId, ...theirs };
 }
 
-/** Of the whole service, whichever replica is asked. It tries a write first. */
+/** It tries a write. */
+export async function isStoreUp({ clock, store, holdings }: Gateway): Promise<boolean> {
+  const takesWrites = await within(clock, PROBE_MS, store.heartbeat.takesWrites());
+  return takesWrites === true && holdings.serving.values().every(({ agent }) => agent.context.store.mayAct);
+}
+
+/** Of the whole service, whichever replica is asked. */
 export async function healthOf(gateway: Gateway | undefined, { withDetails = false } = {}): Promise<Health> {
   const servers = noServers();
   if (!gateway) return { status: "unavailable", store: "down", mode: "serving", servers, quiescedAgents: 0 };
-  const takesWrites = await within(gateway.clock, PROBE_MS, gateway.store.heartbeat.takesWrites());
+  const storeUp = await isStoreUp(gateway);
   const { configs } = gateway.holdings;
   const troubles = gateway.troubles.list();
   let degraded = false;
@@ -38,7 +44,6 @@ export async function healthOf(gateway: Gateway | undefined, { withDetails = fal
     troubles.push(...(report?.troubles ?? []));
   }
   const failing = new Set(troubles.filter(({ level }) => level === "fail").map(({ code }) => code));
-  const storeUp = takesWrites === true && gateway.agents.every(({ context }) => context.store.mayAct);
   const working = degraded || failing.size > 0 ? "degraded" : "ok";
   return {
     status: storeUp ? working : "unavailable",

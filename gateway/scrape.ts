@@ -3,7 +3,7 @@ import { REACHES } from "../contract/reach.js";
 import { TRACE_LEVELS, type TraceEvent } from "../contract/traces.js";
 import type { Agent } from "./agent.js";
 import type { Gateway } from "./gateway.js";
-import { healthOf } from "./health.js";
+import { isStoreUp } from "./health.js";
 import { LATENCY_BOUNDS_MS, startMetrics, type CallCounts, type Tally } from "./metrics.js";
 import { nextTurn, type Clock } from "../util/clock.js";
 import { allInSlices } from "../util/own-turn.js";
@@ -177,11 +177,11 @@ async function textOf({ samples, ...about }: Family, clock: Clock): Promise<stri
 
 /** This replica's metrics. An agent's series come from its holder alone, so sums count each once. */
 export async function scrape(gateway: Gateway): Promise<{ contentType: string; text: string }> {
-  const [health, ofProcess] = await Promise.all([healthOf(gateway), processMetrics.metrics()]);
+  const [storeUp, ofProcess] = await Promise.all([isStoreUp(gateway), processMetrics.metrics()]);
   const tally = startMetrics(gateway);
   const families = [
     gauge("mcpl_build_info", "The gateway's version.", [sample({ version: PACKAGE.version }, 1)]),
-    gauge("mcpl_store_up", "1 while the store takes writes.", [sample({}, health.store === "up")]),
+    gauge("mcpl_store_up", "1 while the store takes writes.", [sample({}, storeUp)]),
     counter("mcpl_log_lines_dropped_total", "Log lines that couldn't be written.", [
       sample({}, gateway.telemetry.output.droppedLines),
     ]),

@@ -1,5 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { isObject } from "../../util/json.js";
+import type { Steps } from "../../util/steps.js";
 import type { AgentConfig, Config } from "./config.js";
 import { ownershipProblems } from "./ownership.js";
 import { type Problem, refusalFor, wordIssue } from "./problems.js";
@@ -8,10 +9,19 @@ import { type ConfigFile, fileSchema } from "./schema.js";
 import { fillVariables } from "./variables.js";
 
 /** Reads and checks a config file. Throws a `Refusal` that lists what to fix. */
-export function loadConfig(path: string, env: NodeJS.ProcessEnv = process.env): Config {
+export function loadConfig(path: string, env = process.env): Config {
+  const steps = loadConfigInSteps(path, env);
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
+  }
+}
+
+/** For a process that is serving: a fleet's config takes a third of a second. */
+export function* loadConfigInSteps(path: string, env = process.env): Steps<Config> {
   const file = resolve(path);
   const folder = dirname(file);
-  const document = readJsonc(file);
+  const document = yield* readJsonc(file);
   const serversKey = renameServersKey(document, file);
   const refusal = (problems: Problem[]) => refusalFor(file, problems.map(asWritten));
   const asWritten = ({ path, message }: Problem) => ({
@@ -20,11 +30,14 @@ export function loadConfig(path: string, env: NodeJS.ProcessEnv = process.env): 
   });
   const disabled = removeDisabledServers(document);
 
+  yield;
   const { filled, filledValues, problems } = fillVariables(document, env, folder);
   if (problems.length > 0) throw refusal(problems);
 
+  yield;
   const { data, error } = fileSchema(folder).safeParse(filled, { error: wordIssue });
   if (error) throw refusal(error.issues);
+  yield;
   const conflicts = [...ownershipProblems(data, disabled)];
   if (conflicts.length > 0) throw refusal(conflicts);
 

@@ -6,6 +6,7 @@ import { parse } from "dotenv";
 import { type ParseErrorCode, getNodeValue, parseTree, printParseErrorCode, visit } from "jsonc-parser";
 import { LIMITS } from "../../contract/limits.js";
 import { messageOf } from "../../util/json.js";
+import type { Steps } from "../../util/steps.js";
 import { type Problem, refusalFor } from "./problems.js";
 
 /** Reads a leading `~` as the home folder, as a shell would have. */
@@ -65,11 +66,13 @@ function syntaxFix(error: ParseErrorCode, rest: string): string {
 }
 
 /** Reads JSON with comments. Its objects have no prototype, so any key is just a key. */
-export function readJsonc(file: string): unknown {
+export function* readJsonc(file: string): Steps<unknown> {
   const read = readText(file);
   if ("why" in read) refuse(file, `It can't be read: ${read.why}.`);
   checkSyntax(file, read.text);
+  yield;
   const root = parseTree(read.text, [], DIALECT);
+  yield;
   if (root?.type !== "object") refuse(file, 'It must hold one object, such as { "mcpServers": {} }.');
   return getNodeValue(root);
 }
