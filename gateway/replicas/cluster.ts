@@ -14,6 +14,8 @@ const BOOT_LOOK_EVERY_MS = 100;
 const RESTORED_AT_ONCE = 100;
 /** Stopping thousands together would hold the thread, and leave them unserved while another replica catches up. */
 const MOVED_AT_ONCE = 100;
+/** Each wave has every replica read who holds the whole fleet, so a large one moves in larger waves. */
+const MOST_WAVES = 20;
 /** Time for a replica with room to take an agent first. */
 const COURTESY_MS = 1000;
 /** A replica with such a gap between two heartbeats may have missed that time. */
@@ -147,7 +149,7 @@ export class Cluster {
 
   #report(): string {
     if (this.#left || !this.#ownReport) return "";
-    return this.#ownReport.text(this.#serverIds());
+    return this.#ownReport.text(this.#serverIds(), this.store.heartbeat.replicas.size === 0);
   }
 
   /** Those of our config, by the ids in their keys. */
@@ -252,7 +254,8 @@ export class Cluster {
         if (held && isBeyondShare) held.unwantedSinceMs = sinceMs;
       });
     }
-    this.#giveUpSurplus(MOVED_AT_ONCE - vacant.filter((id) => !agents.refusalOf(id)).length);
+    const wave = Math.max(MOVED_AT_ONCE, Math.floor(this.#share / MOST_WAVES));
+    this.#giveUpSurplus(wave - vacant.filter((id) => !agents.refusalOf(id)).length);
   }
 
   /**

@@ -4,7 +4,7 @@ import { agentReport, type AgentReport } from "../../contract/operator-views.js"
 import type { Agent } from "../agent.js";
 
 /** Of each heartbeat. More would keep an idle process busy, so in a larger fleet the agents take turns. */
-const AGENTS_ASKED_AT_ONCE = 250;
+const AGENTS_ASKED_AT_ONCE = { withPeers: 250, alone: 25 };
 
 const replicaReport = z.object({
   url: z.string(),
@@ -47,8 +47,9 @@ export class OwnReport {
     this.#due.add(agentId);
   }
 
-  text(servers: string[]): string {
-    for (const id of this.#ofAgents.keys().take(AGENTS_ASKED_AT_ONCE)) this.#due.add(id);
+  text(servers: string[], isAlone = false): string {
+    const count = AGENTS_ASKED_AT_ONCE[isAlone ? "alone" : "withPeers"];
+    for (const id of this.#ofAgents.keys().take(count)) this.#due.add(id);
     for (const id of this.#due) this.#ask(id);
     this.#due.clear();
     if (this.#last?.servers === servers) return this.#last.text;
