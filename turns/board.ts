@@ -33,6 +33,7 @@ export function positionsOf({ eventIds }: Work): Position[] {
 export class Board {
   /** Called when a conversation may be free for a turn. */
   onFree: (conversationId: string) => void = () => {};
+  onParked = (): void => {};
   /** As committed, by turn id. */
   readonly open = new BusyMap<string, OpenTurn>();
   /** Those of them that were taken with a key, by that key. */
@@ -183,6 +184,7 @@ export class Board {
       return this.#deadlines.wake("", nowMs + work.turn.silenceMs);
     }
     if (work?.state === "waiting" && work.retryAtMs > nowMs) this.#deadlines.wake("", work.retryAtMs);
+    if (work?.state === "parked") this.onParked();
     if (work?.state === "parked" && before)
       trace({ type: "work:parked", workId, attempts: work.attempt, lastEnd: work.lastEnd });
     const conversation = (work ?? before)?.conversation;

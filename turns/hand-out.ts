@@ -52,6 +52,7 @@ export class HandOut {
     const { board, sorter } = parts;
     const line = (this.#line = new Line(context.clock, (id) => this.#dueIn(id)));
     sorter.onWaking = (id) => line.offer(id);
+    sorter.canWait = () => board.open.size > 0 && !line.hasIdleWorker;
     board.onFree = (id) => {
       line.offer(id);
       // It may have made room for more work.

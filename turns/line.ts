@@ -15,6 +15,10 @@ export class Line {
     private readonly dueWork: (conversationId: string) => number | undefined,
   ) {}
 
+  get hasIdleWorker(): boolean {
+    return this.#waiting.size > 0;
+  }
+
   /** Call whenever a conversation may have gained work that is due. */
   offer(id: string): void {
     const age = this.#held.has(id) ? undefined : this.dueWork(id);

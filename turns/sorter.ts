@@ -16,6 +16,8 @@ import { Unclaimed } from "./unclaimed.js";
 
 const PAGE_BYTES = 1 << 20;
 const RETRY_MS = 1000;
+/** Between the pages of a backlog, while every worker has a turn. */
+const PAUSE_MS = 250;
 const QUIET_KEPT_MS = 7 * 86_400_000;
 const COUNT_KEPT_MS = 30 * 86_400_000;
 /** Past these, quiet events are passed over early: a number of conversations, and a share of the inbox. */
@@ -40,6 +42,8 @@ interface Sorted {
 export class Sorter {
   /** Called when a conversation may have gained work. */
   onWaking: (conversationId: string) => void = () => {};
+  /** Whether the workers are busy without more. One that runs out of work sorts for itself. */
+  canWait = (): boolean => false;
   readonly #conversations = new Map<string, Sorted>();
   readonly #sweep: Job;
   readonly #stopping = new AbortController();
@@ -139,6 +143,8 @@ export class Sorter {
         if (this.isBehind && this.#conversations.size < MOST_CONVERSATIONS) await this.sortMore();
         else await this.feed.bell.after(rings, signal);
         await store.whenRoom();
+        if (this.feed.end.n - this.#sortedThrough.n > LIMITS.pageSize && this.canWait())
+          await sleep(clock, PAUSE_MS);
       } catch (error) {
         if (!(error instanceof StoreUnavailable))
           trace({ type: "inbox:unreadable", error: messageOf(error) });

@@ -50,7 +50,7 @@ export class Turns {
   readonly #board: Board;
   readonly #sorter: Sorter;
   readonly #handOut: HandOut;
-  #stopChore = () => {};
+  #stopChore?: () => void;
 
   /** Writes nothing. */
   static async restore(context: AgentContext, inbox: Inbox, speech: Speech, relay: Relay): Promise<Turns> {
@@ -82,19 +82,16 @@ export class Turns {
 
   start(): void {
     this.shown.start();
+    this.#board.onParked = () => this.#startChore();
     this.#board.start();
-    this.#stopChore = this.context.store.keepUp(UPKEEP_EVERY_MS, async () => {
-      // What a failed run leaves, the next one finds.
-      if (this.parkedCount > 0)
-        await setParkedWorkAside(this.context, this.states, this.inbox).catch(() => {});
-    });
     const salt = this.states.salt.get(SALT);
     if (salt !== undefined) this.#sort(salt);
   }
 
   /** Handed-out turns stay open for the next holder. Resolves once the others' last frames have left. */
   stop(): Promise<void> {
-    this.#stopChore();
+    this.#board.onParked = () => {};
+    this.#stopChore?.();
     this.#sorter.stop();
     return this.shown.stop();
   }
@@ -268,6 +265,15 @@ export class Turns {
         usage,
       );
       return true;
+    });
+  }
+
+  /** Most agents never park any work, and so have no such chore. */
+  #startChore(): void {
+    this.#stopChore ??= this.context.store.keepUp(UPKEEP_EVERY_MS, async () => {
+      // What a failed run leaves, the next one finds.
+      if (this.parkedCount > 0)
+        await setParkedWorkAside(this.context, this.states, this.inbox).catch(() => {});
     });
   }
 
