@@ -120,6 +120,9 @@ async function forwarded(tables: Tables) {
     const standby = subject.rig.addGateway();
     await standby.start();
     await until("the standby to forward", async () => (await standby.get("/v1/servers")).status === 200);
+    // Two new processes take several seconds to reach their speed, and the direct rows come from a warm one.
+    const call = restCaller(standby);
+    await inLanes(30_000, 64, () => serverTool(call));
     await tables.addMainPaths("REST, forwarded", subject, standby, [subject.gateway.pid, standby.pid]);
   });
 }
