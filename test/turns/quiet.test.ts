@@ -79,3 +79,16 @@ test("a debounced burst wakes each thread that it was in", async () => {
     ["b", "burst-ended"],
   ]);
 });
+
+test("a worker finds the work behind a backlog that was left unsorted while another was busy", async () => {
+  const { gateway, server } = await start();
+  for (let sent = 0; sent < 3500; sent += 500) {
+    const messages = Array.from({ length: 500 }, () => server.chat.write("ops", "again", ADDRESSED));
+    await server.request("channels/incoming", { messages });
+  }
+  await server.incoming("dev", "last", ADDRESSED);
+  await take(gateway);
+  await gateway.restart();
+  const { body } = await gateway.post("/v1/turns/next", { wait: 0 });
+  expect(textsOf(body)).toEqual(["last"]);
+});
