@@ -13,8 +13,13 @@ const IN_TWINS: Record<string, Plant["patches"]> = {
   "overlook-a-rollback": [[TWINS, "guarded && meta.wentBack", "false"]],
 };
 
-/** In what only the simulator's operations reach. Both show only after a restart. */
+/** In what only the simulator's operations and thresholds reach. */
 const OWN_PLANTS: Record<string, Plant> = {
+  "leave-a-key-out-of-the-filter": {
+    patches: [["queue/archive.js", "this.#filter.add(id);", ""]],
+    only: /SIGTERM/,
+    shows: "doubled",
+  },
   "approve-by-restarting": {
     patches: [
       [
