@@ -27,6 +27,7 @@ export default defineConfig([
       // Stack traces need them, and so does node-fetch, which knows an AbortSignal by its class's name.
       keepNames: true,
       minifyInternalExports: false,
+      comments: { jsdoc: false, annotation: false },
       sourcemap: true,
       sourcemapExcludeSources: true,
     },

@@ -1,3 +1,4 @@
+import assert from "node:assert";
 import { z } from "zod";
 import { systemClock, type Clock } from "../util/clock.js";
 import { messageOf } from "../util/json.js";
@@ -19,7 +20,7 @@ import {
   swappedStoreMessage,
 } from "./identity.js";
 import { keysOf } from "./inventory.js";
-import { JobQueue, type OpenJobQueue } from "./job-queue.js";
+import type { OpenJobQueue } from "./job-queue.js";
 import { JobBoard, type AgentJobs } from "./jobs.js";
 import { agentKey, encodeField, JOBS_PREFIX, OWNERS_KEY, REPLICAS_KEY, TOKENS_KEY } from "./keys.js";
 import { migrate } from "./migration.js";
@@ -62,13 +63,19 @@ export interface StorePorts {
   thresholds: Thresholds;
 }
 
-const SYSTEM_PORTS: StorePorts = {
+/** A command runs no jobs, so it is spared loading BullMQ. */
+const VISITOR_PORTS: StorePorts = {
   openRedis,
-  openJobQueue: (name, ports) => new JobQueue(name, ports),
+  openJobQueue: () => assert.fail("A command has no job queue"),
   files: systemFiles,
   random: systemRandom,
   thresholds: THRESHOLDS,
 };
+
+async function systemPorts(): Promise<StorePorts> {
+  const { JobQueue } = await import("./job-queue.js");
+  return { ...VISITOR_PORTS, openJobQueue: (name, ports) => new JobQueue(name, ports) };
+}
 
 /** This process's Redis: checked at the start, watched while we run, and the source of leases. */
 export class Store implements ProcessStore {
@@ -87,7 +94,8 @@ export class Store implements ProcessStore {
   #upkeepAtMs = 0;
   #memoryShare = 0;
 
-  static async open(options: StoreOptions, clock: Clock, trace: Trace, ports = SYSTEM_PORTS): Promise<Store> {
+  static async open(options: StoreOptions, clock: Clock, trace: Trace, ports?: StorePorts): Promise<Store> {
+    ports ??= options.visitor ? VISITOR_PORTS : await systemPorts();
     const opened = await ports.openRedis(options, trace, options);
     try {
       const facts = await readUsableFacts(opened.redis, options.durability === "strict");
