@@ -10,7 +10,7 @@ export default defineConfig({
     env: { NODE_COMPILE_CACHE: resolve("node_modules/.cache/node") },
     testTimeout: 90_000,
     hookTimeout: 60_000,
-    expect: { poll: { timeout: 25_000, interval: 25 } },
+    expect: { poll: { timeout: 25_000, interval: 60 } },
     // Such a test file mostly waits on other processes, so even a small machine can run a few at once.
     maxWorkers: 4,
     // Loading the gateway takes longer than most files' simulated tests, so a worker loads it once. A test must

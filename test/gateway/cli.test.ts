@@ -1,26 +1,15 @@
-import { execFile } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { CLI, NO_ANSWER, OPERATOR_TOKEN, sharedRig, startRig, tokenOf } from "../rig/index.js";
+import { commandsFor } from "../queue/commands.js";
+import { NO_ANSWER, OPERATOR_TOKEN, sharedRig, startRig, tokenOf } from "../rig/index.js";
 
 const { rig, gateway, server } = await sharedRig();
 
 /** Runs a command as an operator would: in the gateway's folder, with its variables. */
 function run(args, { on = rig, env = {} } = {}) {
   const PORT = on.gateway.running ? new URL(on.gateway.url).port : "0";
-  const variables = {
-    PATH: process.env.PATH,
-    PORT,
-    DATA_DIR: on.gateway.dataDir,
-    REDIS_URL: on.redis?.url,
-    ...env,
-  };
-  return new Promise<{ code: unknown; stdout: string; stderr: string }>((resolve) => {
-    execFile(process.execPath, [CLI, ...args], { cwd: on.dir, env: variables }, (error, stdout, stderr) =>
-      resolve({ code: error?.code ?? 0, stdout, stderr }),
-    );
-  });
+  return commandsFor(on, { PORT, ...env })(...args);
 }
 
 test("--version and --help exit 0, and wrong usage exits 2", async () => {
@@ -80,10 +69,12 @@ test("generated tokens are the same before and after the first start, and work",
 });
 
 test("with a wrong DATA_DIR, commands that only look say so and make no store", async () => {
-  const on = await startRig({ gatewayConfig: { operatorToken: undefined }, start: { waitFor: "ready" } });
-  const DATA_DIR = join(on.dir, "typo");
+  // Without the operator's token in the config, each has to look for it in the store.
+  const file = join(rig.dir, "no-token.json");
+  writeFileSync(file, JSON.stringify({ ...rig.config, operatorToken: undefined }));
+  const DATA_DIR = join(rig.dir, "typo");
   for (const args of [["status"], ["doctor"], ["backup", "b.rdb"]]) {
-    const { code, stdout, stderr } = await run(args, { on, env: { DATA_DIR } });
+    const { code, stdout, stderr } = await run([...args, "--config", file], { env: { DATA_DIR } });
     expect([code, stdout + stderr]).toEqual([1, expect.stringContaining(`no store in ${DATA_DIR}`)]);
   }
   expect(existsSync(DATA_DIR)).toBe(false);
@@ -193,11 +184,11 @@ test("token makes no store for an agent that isn't there", async () => {
   expect(existsSync(on.gateway.dataDir)).toBe(false);
 });
 
+// Last, since it stops the gateway that the others share.
 test("status exits 1 when the gateway has stopped", async () => {
-  const on = await startRig();
-  await on.gateway.stop();
-  expect(await run(["status", "--url", on.gateway.url], { on })).toMatchObject({
+  await gateway.stop();
+  expect(await run(["status", "--url", gateway.url])).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining(`No gateway answers at ${on.gateway.url}`),
+    stderr: expect.stringContaining(`No gateway answers at ${gateway.url}`),
   });
 });

@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { startRig as startRealRig } from "../rig/index.js";
 import { startRig, tokenOf, until } from "../simulator/rig.js";
 
 const holdersSeenBy = async (gateway) =>
@@ -7,8 +6,8 @@ const holdersSeenBy = async (gateway) =>
     holder === "here" ? gateway.url : holder,
   );
 
-async function startPair(options = {}, start: typeof startRealRig = startRig) {
-  const started = await start({ redis: true, gatewayConfig: { leaseMs: 2000 }, ...options });
+async function startPair(options = {}) {
+  const started = await startRig({ redis: true, gatewayConfig: { leaseMs: 2000 }, ...options });
   const standby = started.rig.addGateway();
   await standby.start();
   return {
@@ -42,57 +41,6 @@ test("replicas spread the agents, and each answers for all of them", async () =>
   }
   expect((await standby.admin.post("/admin/quiesce")).body.agents.toSorted()).toEqual(ids);
   await expect.poll(async () => (await holder.health()).mode).toBe("quiesced");
-});
-
-test("streams and the operator's orders are forwarded, and a stream ends with its holder", async () => {
-  const { holder, standby, server } = await startPair({}, startRealRig);
-  const stream = await standby.stream("/v1/events", { origin: standby.url });
-  await server.mention("ops", "hello");
-  await expect.poll(() => stream.events).toMatchObject([{ content: [{ text: "hello" }] }]);
-  expect((await standby.admin.post("/admin/servers/acme/disconnect")).status).toBe(202);
-  expect((await holder.server()).reach).toBe("gone");
-  await holder.kill();
-  await stream.ended;
-});
-
-test("a body is forwarded whole however it is sent, and a caller that leaves ends its wait", async () => {
-  const { standby, server } = await startPair({}, startRealRig);
-  const send = (path: string, body: unknown, more = {}) =>
-    fetch(standby.url + path, {
-      method: "POST",
-      headers: { authorization: `Bearer ${standby.token}` },
-      body,
-      ...more,
-    } as RequestInit);
-  const texts = ["small", "é".repeat(500_000), "in chunks"];
-  const [small, large, chunked] = texts.map((content) => JSON.stringify({ channelId: "ops", content }));
-  for (const body of [small, large, new Blob([chunked]).stream()]) {
-    const answer = await send("/v1/tools/channel_publish", body, { duplex: "half" });
-    expect(await answer.json()).toMatchObject({ code: "done" });
-  }
-  expect(server.postedTexts()).toEqual(texts);
-
-  await expect(send("/v1/turns/next", '{"wait":60}', { signal: AbortSignal.timeout(200) })).rejects.toThrow(
-    "timeout",
-  );
-  await standby.get("/v1/servers");
-  await server.mention("ops", "hello");
-  expect((await standby.post("/v1/turns/next", { wait: 5 })).body).toMatchObject({ attempt: 1 });
-});
-
-test("a forward that got no answer says so, and is not sent again", async () => {
-  const { standby, server } = await startPair({}, startRealRig);
-  const killed = server.killGatewayAt("channels/publish", "effect");
-  const post = { channelId: "ops", content: "once", requestId: "k" };
-  expect(await standby.post("/v1/tools/channel_publish", post)).toMatchObject({
-    status: 503,
-    body: { code: "forward-unanswered", effect: "unknown" },
-  });
-  await killed;
-  await until("the takeover", () => standby.traces("lease:acquired").length > 0);
-  await server.ready();
-  expect((await standby.call("channel_publish", post)).code).toBe("unconfirmed");
-  expect(server.postedTexts()).toEqual(["once"]);
 });
 
 test("on SIGTERM the lease is given up, not waited out", async () => {

@@ -5,10 +5,12 @@ import { text } from "node:stream/consumers";
 import { Webhook } from "standardwebhooks";
 import { expect, onTestFinished, test } from "vitest";
 import { commandsFor } from "../queue/commands.js";
-import { startRig } from "../rig/index.js";
+import { sharedRig } from "../rig/index.js";
+
+const { rig, gateway, server } = await sharedRig({ channels: ["ops"] });
 
 /** `answer` gets the number of each delivery, from 1. */
-async function startWithRuntime(deliver: string, answer: (count: number, response: ServerResponse) => void) {
+async function startRuntime(deliver: string, answer: (count: number, response: ServerResponse) => void) {
   const secret = `whsec_${Buffer.alloc(24, 1).toString("base64")}`;
   const calls: { path?: string; event: any }[] = [];
   const runtime = createServer((request, response) => {
@@ -20,13 +22,14 @@ async function startWithRuntime(deliver: string, answer: (count: number, respons
   await once(runtime, "listening");
   onTestFinished(() => runtime.close().closeAllConnections());
   const url = `http://127.0.0.1:${(runtime.address() as AddressInfo).port}/hook`;
-  const agents = { ada: { servers: ["acme"], webhook: { url, secret, deliver } } };
-  const { rig, gateway, server } = await startRig({ agents, channels: ["ops"] });
-  return { calls, rig, gateway, server };
+  rig.configure(({ agents }) => (agents.ada.webhook = { url, secret, deliver }));
+  expect((await gateway.admin.post("/admin/reload")).status).toBe(200);
+  await server.ready();
+  return calls;
 }
 
 test("over a real socket, an event is signed, and outlasts a hang-up and a redirect that isn't followed", async () => {
-  const { gateway, server, calls } = await startWithRuntime("events", (count, response) => {
+  const calls = await startRuntime("events", (count, response) => {
     if (count === 1) response.destroy();
     else response.writeHead(count === 2 ? 307 : 204, { location: "/elsewhere" }).end();
   });
@@ -36,7 +39,7 @@ test("over a real socket, an event is signed, and outlasts a hang-up and a redir
 });
 
 test("over a real socket, a turn's answer that is cut short fails it, and a whole one is spoken", async () => {
-  const { server } = await startWithRuntime("turns", (count, response) => {
+  await startRuntime("turns", (count, response) => {
     response.writeHead(200, { "content-type": "application/json" }).write(`{"text": "café ${count}"}`, () => {
       if (count === 1) response.destroy();
       else response.end();
@@ -44,10 +47,11 @@ test("over a real socket, a turn's answer that is cut short fails it, and a whol
   });
   await server.mention("ops", "hi");
   await expect.poll(() => server.postedTexts("ops")).toEqual(["café 2"]);
+  await expect.poll(() => gateway.events()).toEqual([]);
 });
 
 test("an event that the runtime keeps refusing degrades health, and doctor names it", async () => {
-  const { rig, gateway, server, calls } = await startWithRuntime("events", (_, response) => {
+  const calls = await startRuntime("events", (_, response) => {
     response.writeHead(413).end();
   });
   await server.push("too large");

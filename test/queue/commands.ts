@@ -3,7 +3,8 @@ import { CLI, type Rig } from "../rig/index.js";
 
 /** Runs the CLI on a rig's config and store. */
 export function commandsFor(rig: Rig, more: Record<string, string> = {}) {
-  const env = { PATH: process.env.PATH, DATA_DIR: rig.gateway.dataDir, REDIS_URL: rig.redis?.url, ...more };
+  const { PATH, NODE_COMPILE_CACHE } = process.env;
+  const env = { PATH, NODE_COMPILE_CACHE, DATA_DIR: rig.gateway.dataDir, REDIS_URL: rig.redis?.url, ...more };
   return (...args: string[]) =>
     new Promise<any>((resolve) =>
       execFile(process.execPath, [CLI, ...args], { env, cwd: rig.dir }, (error, stdout, stderr) =>

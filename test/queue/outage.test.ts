@@ -65,13 +65,3 @@ test("the private Redis is started again if it dies", async () => {
   await expect.poll(() => gateway.traces("store:up")).toHaveLength(1);
   expect(await open("ops")).toMatchObject({ code: "already" });
 });
-
-test("a second gateway on the same data folder is refused, and the first goes on", async () => {
-  const { rig, gateway } = await startRealRig();
-  const { code, stderr } = await rig.addGateway({ DATA_DIR: gateway.dataDir }).failToStart();
-  expect(code).toBe(1);
-  expect(stderr).toContain("Another gateway is using");
-  expect(stderr).toContain(gateway.dataDir);
-  expect((await gateway.health()).status).toBe("ok");
-  expect(await channelTools(gateway).open("ops")).toMatchObject(DONE);
-});

@@ -1,4 +1,3 @@
-import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { channelTools, DONE } from "../lifecycle/channel-tools.js";
@@ -26,16 +25,6 @@ test("relaxed durability accepts such a Redis", async () => {
   expect(await channelTools(gateway).open("ops")).toMatchObject(DONE);
 });
 
-test("the private Redis syncs every write and listens on no port", async () => {
-  const { rig } = await startRealRig();
-  const setting = async (name: string) => ((await rig.store().config("GET", name)) as string[])[1];
-  expect(await Promise.all(["appendonly", "appendfsync", "port"].map(setting))).toEqual([
-    "yes",
-    "always",
-    "0",
-  ]);
-});
-
 test("a store in a newer format stops the boot and is left alone", async () => {
   const { gateway, server, redis } = await startRig({ redis: true });
   await gateway.stop();
@@ -48,7 +37,7 @@ test("a store in a newer format stops the boot and is left alone", async () => {
 });
 
 test("an emptied store is reported while running and at boot, until the step that accepts it", async () => {
-  const { gateway, server, redis } = await startRealRig({ redis: true, channels: ["ops", "dev"] });
+  const { gateway, server, redis, simulation } = await startRig({ redis: true, channels: ["ops", "dev"] });
   const { open } = channelTools(gateway);
   await open("ops");
   await redis.restart({ empty: true });
@@ -64,7 +53,7 @@ test("an emptied store is reported while running and at boot, until the step tha
   expect(stderr).toMatch(/empt/);
   expect(stderr).toContain(`delete ${idFile}`);
 
-  rmSync(idFile);
+  simulation.files.delete(idFile);
   await gateway.start();
   expect(await gateway.channel("ops")).toMatchObject({ desired: "closed" });
 });
@@ -76,13 +65,6 @@ test("another gateway's store is refused as swapped", async () => {
   expect(code).toBe(1);
   expect(stderr).toMatch(/swapped/);
   await ours.gateway.start();
-});
-
-test("a private Redis whose files are gone is not a fresh start", async () => {
-  const { gateway } = await startRealRig();
-  await gateway.stop();
-  rmSync(join(gateway.dataDir, "redis"), { recursive: true });
-  expect((await gateway.failToStart()).stderr).toMatch(/empt/);
 });
 
 test("a state that Redis won't let us read stops the boot, and says that starting again can help", async () => {

@@ -1,4 +1,3 @@
-import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { freePort } from "../rig/free-port.js";
@@ -74,8 +73,8 @@ test("a new replica's writes don't hide what was lost from the one that remember
 });
 
 test("a store that lost only renewals of leases goes on", async () => {
-  const { gateway, server, redis } = await startRealRig({ redis: true, gatewayConfig: { leaseMs: 1000 } });
-  const beats = async () => Number((await redis.client.hvals("mcpl:replicas"))[0].split(" ")[1]);
+  const { gateway, server, redis } = await startRig({ redis: true, gatewayConfig: { leaseMs: 1000 } });
+  const beats = async () => Number(Object.values(await redis.client.hgetall("mcpl:replicas"))[0].split(" ")[1]);
   const renewed = async () => {
     const before = await beats();
     await until("renewals", async () => (await beats()) > before + 3);
@@ -90,10 +89,10 @@ test("a store that lost only renewals of leases goes on", async () => {
 });
 
 test("an unreadable record of progress stops the boot by name", async () => {
-  const { gateway } = await startRealRig();
+  const { gateway, simulation } = await startRig();
   await gateway.stop();
   const file = join(gateway.dataDir, "store-progress");
-  writeFileSync(file, "junk");
+  simulation.files.set(file, "junk");
   expect(await gateway.failToStart()).toMatchObject({ code: 1, stderr: expect.stringContaining(file) });
 });
 

@@ -2,7 +2,8 @@ import { chromium } from "playwright-core";
 import { afterAll, test } from "vitest";
 import which from "which";
 
-const executablePath = ["chromium", "chromium-browser", "google-chrome"]
+// The first has no windows or toolbars to draw, so it is the quickest.
+const executablePath = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
   .map((name) => which.sync(name, { nothrow: true }))
   .find((path) => path !== null);
 if (!executablePath) {

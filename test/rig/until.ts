@@ -8,10 +8,12 @@ export async function until<T>(
 ): Promise<NonNullable<Exclude<T, false>>> {
   const deadline = performance.now() + timeoutMs;
   for (;;) {
+    const lookedAt = performance.now();
     const found = await look();
     if (found) return found as NonNullable<Exclude<T, false>>;
     if (performance.now() > deadline) throw new Error(`Timed out waiting for ${what}`);
-    await sleep(15);
+    // A look that costs much is taken less often, or it would slow down what it waits for.
+    await sleep(Math.min(60, Math.max(15, 10 * (performance.now() - lookedAt))));
   }
 }
 

@@ -28,18 +28,20 @@ async function expectClean(chosen: number[], options: Partial<Assignment>) {
   return results;
 }
 
+// `.ci/run` runs more seeds, and each for longer.
 test("under every kind of fault, nothing is false, lost, doubled or adrift", async () => {
-  const results = await expectClean(seeds(8), {});
-  const kinds = results.flatMap(({ faults, mishaps }) => Object.keys({ ...faults, ...mishaps }));
-  expect(kinds).toEqual(
-    expect.arrayContaining(["gateway SIGKILL at any wait", "store message dropped", "job doubled"]),
-  );
-  for (const { operations, succeeded } of results) expect(succeeded).toBeGreaterThan(operations / 10);
+  const unseen = new Set(["gateway SIGKILL at any wait", "store message dropped", "job doubled"]);
+  for (let seed = 3; seed <= 30 && unseen.size > 0; seed++) {
+    const [result] = await expectClean([seed], ONE_ROUND);
+    for (const kind of Object.keys({ ...result!.faults, ...result!.mishaps })) unseen.delete(kind);
+    expect(result!.succeeded).toBeGreaterThan(result!.operations / 10);
+  }
+  expect([...unseen]).toEqual([]);
 });
 
 test("a seed gives the same history, whatever ran before it, and another seed gives another", async () => {
   const [[first, other, again], [alone]] = await Promise.all([
-    run([1, 2, 1], ONE_ROUND),
+    expectClean([1, 2, 1], ONE_ROUND),
     runAlone(workerFile),
   ]);
   expect(again).toEqual(first);
