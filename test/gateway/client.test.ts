@@ -6,10 +6,18 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import which from "which";
 import { GatewayClient, type ClientOptions, type EventOptions } from "../../client/index.js";
-import { sharedRig, startRig, tokenOf } from "../rig/index.js";
+import { sharedRig, tokenOf } from "../rig/index.js";
 
 const ROOT = join(import.meta.dirname, "../..");
-const { rig, gateway, server } = await sharedRig({ channels: ["ops"], redis: true });
+const { rig, gateway, server } = await sharedRig({
+  redis: true,
+  servers: {
+    acme: { channels: ["ops"] },
+    echo: { channels: ["echo", "ops"] },
+    python: { channels: ["echo"] },
+  },
+  agents: { ada: { servers: ["acme"] }, echo: { servers: ["echo"] }, python: { servers: ["python"] } },
+});
 
 const clientWith = (options: Partial<ClientOptions> = {}) =>
   new GatewayClient({ url: gateway.url, token: tokenOf("ada"), ...options });
@@ -174,20 +182,19 @@ test("a second client takes over and ends the first's events, but a watcher does
     .toEqual([["one"], ["two"], ["one", "two"]]);
 });
 
-/** Runs an example agent on a rig of its own, as the other tests leave events unhandled. */
-async function startExample(command: string, script: string) {
-  const own = await startRig({ channels: ["echo", "ops"] });
-  const env = { PATH: process.env.PATH, MCPL_URL: own.gateway.url, MCPL_TOKEN: tokenOf("ada") };
+/** Runs an example as an agent of its own, since the other tests leave events unhandled. */
+function startExample(id: string, command: string, script: string) {
+  const env = { PATH: process.env.PATH, MCPL_URL: gateway.url, MCPL_TOKEN: tokenOf(id) };
   const child = spawn(command, [join(ROOT, "examples", script)], { env, stdio: "ignore" });
   onTestFinished(() => void child.kill());
-  return own;
+  return { agent: gateway.as(id), server: rig.servers[id] };
 }
 
 test("the echo agent answers a mention in its own channel, and a burst as one", async () => {
-  const { gateway, server } = await startExample(process.execPath, "echo-agent.js");
+  const { agent, server } = startExample("echo", process.execPath, "echo-agent.js");
   await server.mention("echo", "one\n>>ops\nmore");
   await expect.poll(() => server.postedTexts("echo")).toEqual(["You said: one\n>>ops\nmore"]);
-  await gateway.call("wake_rules", { rules: [{ channelId: "echo", wake: true, debounceMs: 200 }] });
+  await agent.call("wake_rules", { rules: [{ channelId: "echo", wake: true, debounceMs: 200 }] });
   await server.mention("echo", "two");
   await expect.poll(() => server.postedTexts("echo").slice(1)).toEqual(["You said: two"]);
 });
@@ -195,9 +202,9 @@ test("the echo agent answers a mention in its own channel, and a burst as one", 
 test.skipIf(!which.sync("python3", { nothrow: true }))(
   "the Python agent answers, also after a restart",
   async () => {
-    const { gateway, server } = await startExample("python3", "agent.py");
+    const { agent, server } = startExample("python", "python3", "agent.py");
     await server.mention("echo", "one");
-    await expect.poll(() => gateway.events()).toEqual([]);
+    await expect.poll(() => agent.events()).toEqual([]);
     await gateway.restart({ graceful: true, samePort: true });
     await server.mention("echo", "two");
     await expect

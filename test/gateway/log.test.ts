@@ -46,12 +46,11 @@ test.skipIf(process.platform !== "linux")(
   },
 );
 
-/** A refused call is logged with its words. */
-async function logUntilDropped({ agent, dropped }) {
+/** A refused reload is logged with the key that it didn't know. */
+async function logUntilDropped({ rig, admin, dropped }) {
+  rig.configure((config) => (config["x".repeat(50_000)] = true));
   await until("a line to be dropped", async () => {
-    await Promise.all(
-      Array.from({ length: 200 }, () => agent.call("channel_open", { channelId: "x".repeat(200) })),
-    );
+    for (let count = 0; count < 10; count++) await admin.post("/admin/reload");
     return (await dropped()) > 0;
   });
 }

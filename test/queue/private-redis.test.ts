@@ -17,7 +17,11 @@ test("it starts with only a shell and redis-server on PATH, syncs every write, l
   await gateway.restart({ env: { PATH } });
   expect(gateway.traces("store:made")).toMatchObject([{ where: gateway.dataDir }]);
   const setting = async (name: string) => ((await rig.store().config("GET", name)) as string[])[1];
-  expect(await Promise.all(["appendonly", "appendfsync", "port"].map(setting))).toEqual(["yes", "always", "0"]);
+  expect(await Promise.all(["appendonly", "appendfsync", "port"].map(setting))).toEqual([
+    "yes",
+    "always",
+    "0",
+  ]);
 });
 
 test("a second gateway on the same folder is refused, even if the first one's Redis dies, and the first goes on", async () => {
@@ -26,7 +30,10 @@ test("a second gateway on the same folder is refused, even if the first one's Re
   const refused = second.failToStart();
   await until("the second gateway", () => second.traces("gateway:listening").length > 0);
   process.kill(Number(/process_id:(\d+)/.exec(await rig.store().info("server"))![1]), "SIGKILL");
-  expect(await refused).toMatchObject({ code: 1, stderr: expect.stringContaining("Another gateway is using") });
+  expect(await refused).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("Another gateway is using"),
+  });
   expect(second.stderr).toContain(gateway.dataDir);
   await expect.poll(async () => (await gateway.health()).status).toBe("ok");
   await expect.poll(() => gateway.call("channel_open", { channelId: "ops" })).toMatchObject(DONE);

@@ -74,7 +74,8 @@ test("a new replica's writes don't hide what was lost from the one that remember
 
 test("a store that lost only renewals of leases goes on", async () => {
   const { gateway, server, redis } = await startRig({ redis: true, gatewayConfig: { leaseMs: 1000 } });
-  const beats = async () => Number(Object.values(await redis.client.hgetall("mcpl:replicas"))[0].split(" ")[1]);
+  const beats = async () =>
+    Number(Object.values(await redis.client.hgetall("mcpl:replicas"))[0].split(" ")[1]);
   const renewed = async () => {
     const before = await beats();
     await until("renewals", async () => (await beats()) > before + 3);
