@@ -8,7 +8,7 @@ import { send } from "../callers.js";
 import { cpuMsOf, memoryMbOf } from "../process-stats.js";
 import { printTable, quantile } from "../report.js";
 import { timeMs } from "../timing.js";
-import { idsOf, newFleet, startHealthy, untilHealthy } from "./fleet.js";
+import { idsOf, joinHalf, newFleet, startHealthy, untilHealthy } from "./fleet.js";
 
 const AGENTS = Number(process.env.BUSY_AGENTS ?? 1000);
 const RATES = (process.env.BUSY_RATES ?? "250,500,1000").split(",").map(Number);
@@ -73,11 +73,7 @@ export async function busyFleet() {
     );
 
     isAnswering = false;
-    const successor = rig.addGateway();
-    await startHealthy(successor);
-    const holdsHalf = () => successor.traces("lease:acquired").length >= AGENTS / 2;
-    await until("the replicas to share the agents", holdsHalf, 120_000);
-    await untilHealthy(successor);
+    const successor = await joinHalf(rig, AGENTS);
     const takeoverMs = await timeMs(async () => {
       await gateway.kill();
       await until("the takeover", () => successor.traces("lease:acquired").length >= AGENTS, 120_000);

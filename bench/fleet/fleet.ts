@@ -15,8 +15,20 @@ export async function newFleet(options: RigOptions, shared: boolean) {
 export const untilHealthy = (gateway: Gateway) =>
   until("every agent", async () => (await gateway.health().catch(() => {}))?.status === "ok", 300_000);
 
+/** Starts a second replica, and gives it once it serves half of the `agents`. */
+export async function joinHalf(rig: Rig, agents: number) {
+  const joiner = rig.addGateway();
+  await joiner.start({ waitFor: "listening" });
+  const holdsHalf = () => joiner.traces("lease:acquired").length >= agents / 2;
+  await until("the replicas to share the agents", holdsHalf, 300_000);
+  await untilHealthy(joiner);
+  return joiner;
+}
+
 export async function startHealthy(gateway: Gateway) {
+  const starts = () => gateway.traces("gateway:ready").length;
+  const earlier = starts();
   await gateway.start({ waitFor: "listening" });
-  await until("the start", () => gateway.traces("gateway:ready").length, 300_000);
+  await until("the start", () => starts() > earlier, 300_000);
   await untilHealthy(gateway);
 }

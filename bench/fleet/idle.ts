@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { cpuMsOf, memoryMbOf, writtenBytesOf } from "../process-stats.js";
 import { printTable, type Cell } from "../report.js";
 import { timeMs } from "../timing.js";
-import { idsOf, newFleet, startHealthy } from "./fleet.js";
+import { idsOf, joinHalf, newFleet, startHealthy } from "./fleet.js";
 
 const AGENTS = Number(process.env.IDLE_AGENTS ?? 10_000);
 /** V8 compacts its heap twice in the half minute after a start, which is no cost of being idle. */
@@ -22,9 +22,10 @@ const ROWS: [string, Cell][] = [
   ["The console's list of agents, ms", ""],
   ["A reload, ms", ""],
   ["A clean stop, ms", ""],
+  ["A second replica serves half after, s", ""],
 ];
 
-async function measure(shared: boolean): Promise<number[]> {
+async function measure(shared: boolean): Promise<Cell[]> {
   const agents = Object.fromEntries(idsOf(AGENTS).map((id) => [id, { servers: [] }]));
   const rig = await newFleet({ agents }, shared);
   const { gateway } = rig;
@@ -33,6 +34,10 @@ async function measure(shared: boolean): Promise<number[]> {
       const { status } = await send();
       if (status !== 200) throw new Error(`The gateway answered ${status}`);
     });
+  const secondsToShare = async () => {
+    await startHealthy(gateway);
+    return (await timeMs(() => joinHalf(rig, AGENTS))) / 1000;
+  };
   try {
     const readyMs = await timeMs(() => startHealthy(gateway));
     const fact = async (name: string) =>
@@ -56,6 +61,7 @@ async function measure(shared: boolean): Promise<number[]> {
       await timed(() => gateway.admin.get("/admin/agents")),
       await timed(() => gateway.admin.post("/admin/reload")),
       await timeMs(() => gateway.stop()),
+      shared ? await secondsToShare() : "",
     ];
   } finally {
     await rig.close();
