@@ -234,15 +234,19 @@ export class Cluster {
 
     const vacant: string[] = [];
     let count = 0;
+    let arriving = 0;
     let lacksServers = false;
     for (const config of configs) {
       const { id } = config;
       const held = serving.get(id);
       if (held || agents.isChanging(id)) count++;
+      const holder = held ? undefined : this.holderOf(id);
       if (held) lacksServers = agents.takeFreedServers(config, held) || lacksServers;
-      else if (!this.holderOf(id)) vacant.push(id);
+      else if (!holder) vacant.push(id);
+      // Its new holder is still restoring it, and would have no time for another wave.
+      else if (!holder.agents.has(id) && serving.size > this.#share) arriving++;
     }
-    this.#settledOn = vacant.length > 0 || lacksServers ? [] : facts;
+    this.#settledOn = vacant.length + arriving > 0 || lacksServers ? [] : facts;
     for (const id of this.#vacantSinceMs.keys()) if (this.holderOf(id)) this.#vacantSinceMs.delete(id);
 
     for (const id of vacant) {
@@ -255,7 +259,7 @@ export class Cluster {
       });
     }
     const wave = Math.max(MOVED_AT_ONCE, Math.floor(this.#share / MOST_WAVES));
-    this.#giveUpSurplus(wave - vacant.filter((id) => !agents.refusalOf(id)).length);
+    this.#giveUpSurplus(wave - arriving - vacant.filter((id) => !agents.refusalOf(id)).length);
   }
 
   /**
