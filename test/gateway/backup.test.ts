@@ -4,6 +4,8 @@ import { expect, test } from "vitest";
 import { commandsFor } from "../queue/commands.js";
 import { startRig } from "../rig/index.js";
 
+const IN_PIECES = "Before the backup. ".repeat(20_000).trim();
+
 test.each([
   ["the private Redis", false],
   ["an external Redis", true],
@@ -13,7 +15,7 @@ test.each([
     const { rig, gateway, server } = await startRig({ redis });
     const run = commandsFor(rig);
     await gateway.call("channel_open", { channelId: "ops" });
-    await server.incoming("ops", "before the backup");
+    await server.incoming("ops", IN_PIECES);
     await server.drop();
     await gateway.call("channel_publish", {
       channelId: "ops",
@@ -49,7 +51,7 @@ test.each([
     for (const answer of [await retry(), await resend()])
       expect(answer).toMatchObject({ code: "unconfirmed", effect: "unknown" });
     expect((await gateway.get("/v1/posts?state=not-posted")).body.posts).toEqual([]);
-    expect(await gateway.heard()).toEqual(["before the backup"]);
+    expect((await gateway.heard()).map((text) => text === IN_PIECES)).toEqual([true]);
     await gateway.call("channel_publish", { channelId: "ops", content: "after" });
     expect(server.postedTexts()).toEqual(["waiting", "retried", "resent", "after"]);
   },
