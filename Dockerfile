@@ -21,7 +21,7 @@ COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
 COPY console /app/console
 COPY examples/chat /app/examples/chat
-RUN chmod +x /app/dist/gateway/cli.js && ln -s /app/dist/gateway/cli.js /usr/local/bin/mcpl-gateway
+RUN ln -s /app/dist/gateway/cli.js /usr/local/bin/mcpl-gateway
 
 ENV NODE_ENV=production HOST=0.0.0.0 PORT=7411 DATA_DIR=/data
 USER 10001:10001

@@ -16,6 +16,10 @@ function folderWith(files: Record<string, string>) {
 
 const node = (args, env = process.env) => spawnSync(process.execPath, args, { encoding: "utf8", env });
 
+test("the built command runs by itself, as it must after `npm link` and another build", () => {
+  expect(spawnSync("dist/gateway/cli.js", ["--version"])).toMatchObject({ status: 0 });
+});
+
 test("the import check names an import that points up, one that a folder must not know, and a circle", () => {
   const dir = folderWith({
     "inbox/fine.ts": 'import { a } from "../lifecycle/a.js";',
