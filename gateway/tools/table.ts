@@ -34,7 +34,8 @@ export function ownTool(name: string, audience: Audience): Tool | undefined {
   return tool?.audiences.includes(audience) ? tool : undefined;
 }
 
-function listingOf({ name, description, input, annotations, classes }: Tool) {
+// Made at the start, since the first schema is slow and would hold up other calls.
+const LISTED = TOOLS.map(({ name, description, input, annotations, classes }) => {
   const { $schema: _dialect, ...schema } = z.toJSONSchema(input, { io: "input" });
   return {
     name,
@@ -43,15 +44,11 @@ function listingOf({ name, description, input, annotations, classes }: Tool) {
     annotations,
     _meta: { "mcpl/class": classes },
   };
-}
-
-/** Made on first use, since it would take a fifth of a gateway's start. */
-let listings: ReturnType<typeof listingOf>[] | undefined;
+});
 
 /** Ours, then the servers' own. */
 export async function listTools({ relay, denies }: Agent, audience: Audience): Promise<object[]> {
-  listings ??= TOOLS.map(listingOf);
-  const own = listings.filter(({ name }) => ownTool(name, audience));
+  const own = LISTED.filter(({ name }) => ownTool(name, audience));
   const all = audience === "agent" ? [...own, ...(await relay.listTools())] : own;
   return all.filter(({ name }) => !denies(name));
 }

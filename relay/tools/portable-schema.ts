@@ -32,7 +32,8 @@ const EXCLUSIVE_BOUNDS = [
   },
 ];
 
-let metaSchema: Ajv2020 | undefined;
+// Without messages or optimizing, it compiles in three quarters of the time.
+const metaSchema = new Ajv2020({ strict: false, logger: false, messages: false, code: { optimize: false } });
 
 /**
  * A tool's input schema in a form that Anthropic, OpenAI and Gemini all take. Each refuses a whole request over
@@ -122,7 +123,6 @@ function mendedKeyword(keyword: string, value: unknown): unknown {
     return Object.fromEntries(Object.entries(value).map(([name, member]) => [name, mendedMember(member)]));
   }
   if (keyword === "$schema") return typeof value === "string" ? value : undefined;
-  metaSchema ??= new Ajv2020({ strict: false, logger: false });
   return metaSchema.validateSchema({ [keyword]: value }) === true ? value : undefined;
 }
 
