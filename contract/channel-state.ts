@@ -8,3 +8,10 @@ export interface Place {
   channelId: string;
   label: string;
 }
+
+/** A thread, a channel or a server, as far as that is known. */
+export interface Where {
+  serverId?: string;
+  channelId?: string;
+  threadId?: string;
+}

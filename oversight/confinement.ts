@@ -1,13 +1,8 @@
 // Whoever wakes the agent writes its prompt, and could ask it for what others told it. So a turn reads one channel.
+import type { Where } from "../contract/channel-state.js";
 import type { InboxEvent } from "../contract/events.js";
 import { DM, PRIVATE } from "../inbox/tags.js";
 import type { Channels } from "../lifecycle/channels.js";
-
-export interface Where {
-  serverId?: string;
-  channelId?: string;
-  threadId?: string;
-}
 
 /** Where a turn is, and the event that it answers. */
 export interface Confinement extends Where {

@@ -1,16 +1,16 @@
 // The operator's view of a channel. Unlike the agent's history, it shows everything as it came.
+import type { Where } from "../contract/channel-state.js";
 import { textOf } from "../contract/events.js";
 import type { ConversationList, Timeline, TimelineEntry } from "../contract/operator-views.js";
 import { cut } from "../contract/wording/phrases.js";
 import { turnText, wakeText } from "../contract/wording/why.js";
 import { ChronicleReader, type Item } from "../inbox/chronicle/reader.js";
 import { hasRole, msOf, TOPICS, type Ref } from "../inbox/chronicle/refs.js";
-import type { Inbox } from "../inbox/inbox.js";
 import { changeIn } from "../inbox/tags.js";
 import type { Channels } from "../lifecycle/channels.js";
 import type { Waiting } from "../speech/records.js";
-import type { Speech } from "../speech/speech.js";
 import { isoTime } from "../util/clock.js";
+import type { AgentParts } from "./parts.js";
 import { isSaid, isTakenBack, versionsOf } from "./versions.js";
 
 /** Each is one short read of the store. */
@@ -18,18 +18,7 @@ const MOST_CHANNEL_DAYS = 2000;
 const MOST_LOADED_CHARS = 16 << 20;
 const SHOWN_CHARS = 4000;
 
-interface Rooms {
-  channels: Channels;
-  inbox: Inbox;
-  speech: Speech;
-}
-
-interface Question {
-  serverId: string;
-  channelId?: string;
-  threadId?: string;
-  limit: number;
-}
+type Question = Where & { serverId: string; limit: number };
 
 /** Adds the label that its channel has now, if that channel is known. */
 export function withLabel<View extends { serverId?: string; channelId?: string }>(
@@ -42,7 +31,7 @@ export function withLabel<View extends { serverId?: string; channelId?: string }
 
 /** The channels with anything on record, the latest first. Throws StoreUnavailable. */
 export async function listConversations(
-  { channels, inbox }: Rooms,
+  { channels, inbox }: AgentParts,
   limit: number,
 ): Promise<ConversationList> {
   const reader = new ChronicleReader(inbox.chronicle);
@@ -64,7 +53,7 @@ export async function listConversations(
 
 /** One page of a channel's events, turns and posts. `below` is from `boundOf`. Throws StoreUnavailable. */
 export async function readTimeline(
-  { inbox, speech }: Rooms,
+  { inbox, speech }: AgentParts,
   question: Question,
   below: string,
   isNewest: boolean,

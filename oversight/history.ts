@@ -1,14 +1,13 @@
+import type { ToolInput } from "../contract/tool-inputs.js";
 import { invalid, type Finding } from "../contract/wording.js";
 import type { HistoryPage, PastMessage } from "../contract/wording/history.js";
 import { ChronicleReader, END } from "../inbox/chronicle/reader.js";
 import { hasRole, isRef, justBefore, msOf, TOPICS, type Ref } from "../inbox/chronicle/refs.js";
-import type { Inbox } from "../inbox/inbox.js";
 import { Channel } from "../lifecycle/channel.js";
-import type { Channels } from "../lifecycle/channels.js";
-import type { AgentContext } from "../queue/agent-context.js";
 import { parsePosition } from "../queue/event-log.js";
 import { isoTime, nextTurn, type Clock } from "../util/clock.js";
 import { isWithin, threadAt, type Confinement } from "./confinement.js";
+import type { AgentParts } from "./parts.js";
 import { isAllowed } from "./rereading.js";
 import { asTheyReadNow, isSaid, wordsOf, type Said } from "./versions.js";
 
@@ -19,20 +18,7 @@ const MOST_TERMS = 20;
 /** Each term is a pass over a text, and a long text can be built to make every pass slow. */
 const SCANNED_CHARS_AT_ONCE = 1 << 20;
 
-interface Rooms {
-  context: AgentContext;
-  channels: Channels;
-  inbox: Inbox;
-}
-
-interface Question {
-  channelId?: string;
-  serverId?: string;
-  threadId?: string;
-  query?: string;
-  before?: string;
-  limit: number;
-}
+type Question = ToolInput<"history">;
 
 /** The bound that a cursor, or the id of an event, stands for. */
 export function boundOf(before: string | undefined): string | undefined {
@@ -42,13 +28,17 @@ export function boundOf(before: string | undefined): string | undefined {
 }
 
 /** What the agent heard and said. `turn`: the one whose channel it must keep to. Throws StoreUnavailable. */
-export async function readHistory(rooms: Rooms, question: Question, turn?: Confinement): Promise<Finding> {
-  const { context, inbox } = rooms;
+export async function readHistory(
+  agent: AgentParts,
+  question: Question,
+  turn?: Confinement,
+): Promise<Finding> {
+  const { context, inbox } = agent;
   const below = boundOf(question.before);
   if (below === undefined) return invalid("before must be an earlier answer's before, or a message's id");
   const terms = [...new Set(question.query?.toLowerCase().match(/\S+/g))];
   if (terms.length > MOST_TERMS) return invalid(`query can have at most ${MOST_TERMS} words`);
-  const topics = await topicsOf(rooms, question, turn);
+  const topics = await topicsOf(agent, question, turn);
   if (!Array.isArray(topics)) return topics;
   await inbox.backfill.runForReader();
   const incomplete = !inbox.backfill.isDone || undefined;
@@ -56,8 +46,8 @@ export async function readHistory(rooms: Rooms, question: Question, turn?: Confi
   const searched = terms.length > 0;
   const hasAllTerms = matcherOf(context.clock, terms);
   const isWanted = async (said: Said) =>
-    isAllowed(rooms, said) &&
-    (!turn || isWithin(rooms.channels, turn, said)) &&
+    isAllowed(agent, said) &&
+    (!turn || isWithin(agent.channels, turn, said)) &&
     (!searched || hasAllTerms(said));
   const page = await pageOf(new ChronicleReader(inbox.chronicle), {
     topics,
@@ -71,7 +61,7 @@ export async function readHistory(rooms: Rooms, question: Question, turn?: Confi
 }
 
 async function topicsOf(
-  { channels, inbox }: Rooms,
+  { channels, inbox }: AgentParts,
   question: Question,
   turn?: Confinement,
 ): Promise<string[] | Finding> {

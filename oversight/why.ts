@@ -6,22 +6,14 @@ import { isVersion } from "../inbox/chronicle/chronicle.js";
 import type { DroppedNote } from "../inbox/chronicle/notes.js";
 import { ChronicleReader, type Item } from "../inbox/chronicle/reader.js";
 import { isFrom, msOf, TOPICS, type Ref } from "../inbox/chronicle/refs.js";
-import type { Inbox } from "../inbox/inbox.js";
 import { changeIn, DELETED, EDITED } from "../inbox/tags.js";
-import type { AgentContext } from "../queue/agent-context.js";
 import { START } from "../queue/event-log.js";
-import type { Speech } from "../speech/speech.js";
 import { isoTime } from "../util/clock.js";
+import type { AgentParts } from "./parts.js";
 
 /** Of each kind of entry, the newest. */
 const MOST_ENTRIES = 200;
 const MOST_LOADED_CHARS = 32 << 20;
-
-interface Rooms {
-  context: AgentContext;
-  inbox: Inbox;
-  speech: Speech;
-}
 
 interface Question {
   messageId?: string;
@@ -38,12 +30,12 @@ const isTalk = (item: Item): item is Talk => item.type === "message" || item.typ
 const channelOf = (item: Item) => ("channelId" in item ? item.channelId : undefined);
 
 /** What became of one message, in order. Empty if nothing is on record. Throws StoreUnavailable. */
-export async function explain(rooms: Rooms, question: Question): Promise<WhyStep[]> {
-  const { context, inbox } = rooms;
+export async function explain(agent: AgentParts, question: Question): Promise<WhyStep[]> {
+  const { context, inbox } = agent;
   await inbox.backfill.runForReader();
   const reader = new ChronicleReader(inbox.chronicle);
   const story = new Story(reader);
-  await story.begin(rooms, question);
+  await story.begin(agent, question);
   // A notice or a backlog can wake the agent for it, and a turn then takes that.
   await story.follow(story.eventIds.map(TOPICS.event));
   await story.follow(story.eventIds.map(TOPICS.event));
@@ -53,7 +45,7 @@ export async function explain(rooms: Rooms, question: Question): Promise<WhyStep
     stepsOf(item, story.subjects.has(ref)).map((step) => ({ at: isoTime(msOf(ref)), ...step })),
   );
   const at = isoTime(context.clock.nowMs());
-  return [...steps, ...presentOf(rooms, story).map((step) => ({ at, ...step }))];
+  return [...steps, ...presentOf(agent, story).map((step) => ({ at, ...step }))];
 }
 
 /** The entries that bear on one message. */
@@ -83,7 +75,7 @@ class Story {
     return [...new Set(this.items.flatMap((item) => (item.type === "turn" ? (item.turnId ?? []) : [])))];
   }
 
-  async begin({ inbox }: Rooms, { messageId, eventId, serverId, channelId }: Question): Promise<void> {
+  async begin({ inbox }: AgentParts, { messageId, eventId, serverId, channelId }: Question): Promise<void> {
     const event = eventId === undefined ? undefined : await inbox.event(eventId);
     const ref = event && inbox.chronicle.refOf(event);
     if (ref) this.#items.set(ref, event);
@@ -189,7 +181,7 @@ function droppedOf({ reason, serverId, channelId, authorId }: DroppedNote): Told
 }
 
 /** What hasn't ended, or never happened. */
-function presentOf({ inbox, speech }: Rooms, story: Story): Told[] {
+function presentOf({ inbox, speech }: AgentParts, story: Story): Told[] {
   const { items, eventIds, turnIds } = story;
   const steps: Told[] = speech.posts
     .unfinished(

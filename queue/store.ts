@@ -28,7 +28,7 @@ import type { Names } from "./names.js";
 import { ownerField } from "./ownership.js";
 import { durabilityProblems, memoryShare, readInfo, readUsableFacts } from "./redis/durability.js";
 import { openRedis, type OpenRedis, type RedisPlace } from "./redis/open-redis.js";
-import { Progress } from "./redis/progress.js";
+import { StoreProgress } from "./redis/progress.js";
 import { withoutInfo } from "./redis/redis-address.js";
 import { Replication } from "./redis/replication.js";
 import { LOST_WRITES, meansFull, ScriptRunner, SWAPPED } from "./redis/script-runner.js";
@@ -88,7 +88,7 @@ export class Store implements ProcessStore {
   /** If the store goes back these are quiesced too, even if none of their keys is left. */
   configuredAgentIds = (): string[] => [];
   readonly #replication: Replication;
-  readonly #progress: Progress;
+  readonly #progress: StoreProgress;
   readonly #jobs: JobBoard;
   readonly #agents = new Set<AgentStore>();
   #upkeepAtMs = 0;
@@ -139,7 +139,7 @@ export class Store implements ProcessStore {
   ) {
     this.registry = new Registry(opened.redis, trace);
     this.#replication = new Replication(clock, options.durability === "strict");
-    this.#progress = new Progress(options.dataDir, storeId, ports.files, ports.random);
+    this.#progress = new StoreProgress(options.dataDir, storeId, ports.files, ports.random);
     this.runner = new ScriptRunner(opened.redis, storeId, this.#replication, this.#progress);
     const replicaId = ports.random.uuid();
     this.heartbeat = new Heartbeat(replicaId, this.runner, this.#terms, clock, {

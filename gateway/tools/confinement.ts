@@ -1,4 +1,5 @@
-import type { Confinement, Where } from "../../oversight/confinement.js";
+import type { Confinement } from "../../oversight/confinement.js";
+import type { Where } from "../../contract/channel-state.js";
 import type { Agent } from "../agent.js";
 import type { Call } from "./tool.js";
 

@@ -4,7 +4,7 @@ import type { CatchUp, Channel, History } from "../../lifecycle/channel.js";
 import type { Echoes } from "../intake/echoes.js";
 import type { Feed } from "../feed/feed.js";
 import { newerThan } from "./gaps.js";
-import { readHistory } from "./history.js";
+import { heardInHistory } from "./history.js";
 import type { Intake } from "../intake/intake.js";
 import type { ServerInbox } from "../server-inbox.js";
 import { isSorted, MENTION } from "../tags.js";
@@ -60,7 +60,7 @@ export class GapFiller implements CatchUp {
     this.#lastOpened.set(from, channel);
     const endFilling = from.gaps.beginFilling(channel);
     const newest = this.store.changeSoon((change) => {
-      from.gaps.opened(change, channel, last && readHistory(channel, last.messages));
+      from.gaps.opened(change, channel, last && heardInHistory(channel, last.messages));
       return typeof history === "object" ? this.#recover(from, channel, history) : undefined;
     });
     this.intake.addStep((change) => {
@@ -76,7 +76,7 @@ export class GapFiller implements CatchUp {
 
   /** Puts what is newer than the channel's mark in the intake's line, and gives the newest of that. */
   #recover(from: ServerInbox, channel: Channel, { messages, truncated, full }: History) {
-    const history = readHistory(channel, messages);
+    const history = heardInHistory(channel, messages);
     const mark = from.gaps.markAgainst(channel, history);
     if (!mark) return undefined;
     const newer = newerThan(mark, history);

@@ -11,7 +11,7 @@ import { tagsInDm, withFromSelf } from "../tags.js";
 import type { Echoes } from "../intake/echoes.js";
 
 /** The messages of a server's history that we can read, and that aren't another channel's. */
-export function readHistory(channel: Channel, messages: unknown[]): Heard[] {
+export function heardInHistory(channel: Channel, messages: unknown[]): Heard[] {
   const { server } = channel;
   const isDm = channel.privacy === "dm";
   return messages.filter(isObject).flatMap((message): Heard | [] => {
@@ -33,7 +33,7 @@ export async function presentBackscroll(
   sent: unknown[],
   { echoes, large, chronicle }: { echoes: Echoes; large: LargeContent; chronicle: Chronicle },
 ): Promise<{ messages: { threadId?: string; tags: string[] }[]; beforeMessageId?: string }> {
-  const history = readHistory(channel, sent);
+  const history = heardInHistory(channel, sent);
   await echoes.learnAuthors(from, history).catch((error: unknown) => {
     // The author ids that are known already will have to do.
     if (!(error instanceof StoreUnavailable)) throw error;

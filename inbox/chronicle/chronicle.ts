@@ -1,3 +1,4 @@
+import type { Where } from "../../contract/channel-state.js";
 import type { Audience, InboxEvent, NewEvent } from "../../contract/events.js";
 import type { AgentStore } from "../../queue/agent-store.js";
 import type { Change } from "../../queue/change.js";
@@ -44,12 +45,6 @@ export interface Watcher {
   heard(eventId: string, event: NewEvent): void;
   turnEnded(note: TurnNote, eventIds: string[]): void;
   postEnded(note: PostNote): void;
-}
-
-interface Where {
-  serverId?: string;
-  channelId?: string;
-  threadId?: string;
 }
 
 function roleOf(event: NewEvent): Role {

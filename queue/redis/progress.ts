@@ -20,7 +20,7 @@ export type Counts = [
 ];
 
 /** The furthest that the store has been seen to come, kept in the data folder. A store that is behind it lost writes. */
-export class Progress {
+export class StoreProgress {
   /** Why the file couldn't be written, the last time. */
   problem?: string;
   readonly #file: OpenFile;

@@ -1,7 +1,7 @@
 import { ReplyError, type Redis } from "ioredis";
 import { messageOf } from "../../util/json.js";
 import { META_KEY } from "../keys.js";
-import type { Progress } from "./progress.js";
+import type { StoreProgress } from "./progress.js";
 import type { Replication } from "./replication.js";
 import type { ScriptName, ScriptReply } from "./scripts.js";
 
@@ -26,7 +26,7 @@ export class ScriptRunner {
     readonly redis: Redis,
     readonly storeId: string,
     private readonly replication: Replication,
-    private readonly progress: Progress,
+    private readonly progress: StoreProgress,
   ) {}
 
   get masterUptimeMs(): number {
