@@ -1,7 +1,9 @@
 import { nextTurn, type Clock } from "./clock.js";
 import { KeyedLock } from "./keyed-lock.js";
 
-const SLICE = 500;
+/** Few enough that the store keeps up with what they write, which would otherwise pile up in memory. */
+const SLICE = 100;
+const MOST_AT_ONCE = 500;
 
 /** Lets the event loop turn between slices, so that a long list keeps nobody else waiting. */
 export async function mapInSlices<T, R>(
@@ -26,7 +28,7 @@ export class SlicedLine {
   }
 
   map<T, R>(items: T[], each: (item: T) => R): R[] | Promise<R[]> {
-    return items.length <= SLICE && !this.pending
+    return items.length <= MOST_AT_ONCE && !this.pending
       ? items.map((item) => each(item))
       : this.#lock.run("", () => mapInSlices(this.clock, items, each));
   }
