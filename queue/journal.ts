@@ -124,9 +124,15 @@ export class Journal implements PartSource {
       this.#waiting = this.#waiting.filter((entry) => !freesSpace(entry));
       return freeing;
     }
+    // A full Redis takes the rest of a change that it has begun, and nothing may slip in with that.
+    const { evenIfFull } = this;
     let weight = 0;
-    const last = this.#waiting.findIndex(({ change }) => (weight += change.weight) >= FULL_COMMIT_WEIGHT);
-    return this.#waiting.splice(0, last === -1 ? Infinity : last + 1);
+    const end = this.#waiting.findIndex(({ change }) => {
+      if (weight >= FULL_COMMIT_WEIGHT || (evenIfFull && !change.followsPiece)) return true;
+      weight += change.weight;
+      return false;
+    });
+    return this.#waiting.splice(0, end === -1 ? Infinity : end);
   }
 
   #answered(result: PartResult): void {

@@ -187,6 +187,19 @@ test("a value that fills Redis halfway through is still taken whole", async () =
   await expect.poll(() => store.mayAct).toBe(true);
 });
 
+test("a value that fills Redis lets none of those behind it in", async () => {
+  const texts = await tableOf("overfilling");
+  const used = Number(/used_memory:(\d+)/.exec(await redis.client.info("memory"))![1]);
+  await redis.client.config("SET", "maxmemory", used + 3e6);
+  const writes = Array.from({ length: 8 }, (_, n) =>
+    store.change("refuse", (change) => texts.set(change, `${n}`, "x".repeat(4.1e6))),
+  );
+  const statuses = (await Promise.all(writes)).map(({ status }) => status);
+  await redis.client.config("SET", "maxmemory", 0);
+  expect(statuses).toEqual(["stored", ...Array(7).fill("refused")]);
+  await expect.poll(() => store.mayAct).toBe(true);
+});
+
 test("a server's long value lies with the server's state", async () => {
   const texts = await store.table({ ...spec("own"), key: serverKey("acme", "own"), schema: z.string() });
   await store.change("refuse", (change) => texts.set(change, "id", LONG_TEXT));
