@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Inventory } from "./inventory.js";
 import { entryOf, Names, OWNER_KINDS, type NameRecord, type OwnerKind } from "./names.js";
+import { PIECES_STATE } from "./pieces.js";
 
-/** A server says these again on each connection. */
-const RELEARNED_STATES = new Set(["catalogue", "manifest", "tools"]);
+/** A server says these again on each connection. Pieces are only part of some other state. */
+const RELEARNED_STATES = new Set(["catalogue", "manifest", "tools", PIECES_STATE]);
 
 interface Member {
   id: string;

@@ -1,6 +1,7 @@
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { planNames } from "../../queue/renaming.js";
 import { startRig as startRealRig } from "../rig/index.js";
 import { startRig, tokenOf, type Rig } from "../simulator/rig.js";
 import { commandsFor, troublesOf } from "./commands.js";
@@ -116,6 +117,19 @@ test("a server's rename is noticed in a store of the first format, which has no 
   await redis.start();
   renameServer(rig, "acme", "birch");
   expect((await gateway.failToStart()).stderr).toContain('"renamedFrom": "acme"');
+});
+
+test("a server that has only told us its tools can be replaced in one step, though their list lies in pieces", () => {
+  const server = { id: "birch", agentId: "ada", endpoint: "new" };
+  const { problems } = planNames(
+    { agent: [{ id: "ada" }], server: [server], disabledServerIds: [] },
+    {
+      records: new Map([["server:acme", { endpoint: "old" }]]),
+      inventory: { agent: new Map([["ada", []]]), server: new Map([["acme", ["tools", "pieces"]]]) },
+      owners: new Map([["acme", "ada"]]),
+    },
+  );
+  expect(problems).toEqual([]);
 });
 
 test("an id that was renamed away can't be given to a second agent, and two states aren't merged", async () => {
