@@ -3,7 +3,7 @@ import type { Outcome } from "../contract/outcome.js";
 /** One key for all attempts, so that one which died after replying isn't followed by a second reply. */
 export const replyKey = (workId: string) => `reply:${workId}`;
 
-export type Verdict =
+export type ReplyVerdict =
   | { kind: "taken" }
   /** The same call can work later. */
   | { kind: "repeat"; afterMs: number }
@@ -13,7 +13,7 @@ export type Verdict =
   | { kind: "refused"; outcome: Outcome };
 
 /** What the outcome of speaking a turn's reply means for the turn. */
-export function verdictOn(outcome: Outcome): Verdict {
+export function verdictOn(outcome: Outcome): ReplyVerdict {
   const { original, parts } = outcome.data as { original?: Outcome; parts?: Outcome[] };
   if (original) return original.ok ? { kind: "taken" } : { kind: "draft", outcome: original };
   const passing = (parts ?? [outcome]).find(({ next }) => next === "retry-soon" || next === "retry-later");

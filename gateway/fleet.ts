@@ -54,20 +54,20 @@ function rankOfAgent(agent: AgentView): number {
 }
 
 export async function listAgents(gateway: Gateway, asked: ListQuery & { agentId?: string; need?: Need }) {
-  const { holdings, cluster, clock } = gateway;
-  const { configs } = holdings;
+  const { heldAgents, cluster, clock } = gateway;
+  const { configs } = heldAgents;
   const { agentId, need, query } = asked;
   const needs = { unserved: 0, degraded: 0, parked: 0, held: 0, quiesced: 0 };
   const found: AgentView[] = [];
-  const wanted = agentId === undefined ? configs : [holdings.configOf(agentId) ?? []].flat();
+  const wanted = agentId === undefined ? configs : [heldAgents.configOf(agentId) ?? []].flat();
   await allInSlices(clock, wanted, (config) => {
     const { id } = config;
-    const holder = holdings.serving.has(id) ? "here" : cluster.holderOf(id)?.url;
+    const holder = heldAgents.serving.has(id) ? "here" : cluster.holderOf(id)?.url;
     const agent = {
       id,
       ...reportFor(gateway, id),
       holder,
-      refusal: holder ? undefined : holdings.refusalOf(id),
+      refusal: holder ? undefined : heldAgents.refusalOf(id),
     };
     for (const kind of NEEDS) if (HAS_NEED[kind](agent)) needs[kind]++;
     const isNamed = matches(config, query) || config.servers.some((server) => matches(server, query));

@@ -41,7 +41,7 @@ export class Gateway {
   readonly telemetry: Telemetry;
   readonly network: Network;
   readonly trace: Trace;
-  readonly holdings: HeldAgents;
+  readonly heldAgents: HeldAgents;
   readonly cluster: Cluster;
   /** Those of the process and its store. Each agent has its own. */
   readonly troubles = new Troubles();
@@ -64,8 +64,8 @@ export class Gateway {
     this.bearers = bearersOf(tokens, config.metricsTokens);
     this.#tokens = tokens;
     const accessOf = (id: string) => ({ url: parts.localUrl, token: this.#tokens.agents.get(id)?.[0] ?? "" });
-    this.holdings = new HeldAgents(config.agents, store, clock, telemetry, { network, random, accessOf });
-    this.cluster = new Cluster(url, store, this.holdings, clock, this.trace, network);
+    this.heldAgents = new HeldAgents(config.agents, store, clock, telemetry, { network, random, accessOf });
+    this.cluster = new Cluster(url, store, this.heldAgents, clock, this.trace, network);
     this.troubles.watch(() => store.troubles());
     this.troubles.watch(() => (this.cluster.foreign ? [FOREIGN_STORE] : []));
     this.troubles.watch(() => telemetry.troubles());
@@ -73,14 +73,14 @@ export class Gateway {
 
   /** The agents that this process serves now. */
   get agents(): Agent[] {
-    return [...this.holdings.serving.values()].map(({ agent }) => agent);
+    return [...this.heldAgents.serving.values()].map(({ agent }) => agent);
   }
 
   async start(): Promise<void> {
     await this.#reloads.run("", () => this.#boot());
     if (this.phase !== "starting") return;
     this.phase = "serving";
-    this.trace({ type: "gateway:ready", agentsHeld: this.holdings.serving.size });
+    this.trace({ type: "gateway:ready", agentsHeld: this.heldAgents.serving.size });
   }
 
   /** Gives the changed settings that only a restart applies. If it throws, the running config stays. */
@@ -91,7 +91,9 @@ export class Gateway {
       this.#tokens = tokens;
       endWaits(isRevoked);
       this.cluster.frozen = true;
-      await this.holdings.reconfigure(config.agents, plan.names).finally(() => (this.cluster.frozen = false));
+      await this.heldAgents
+        .reconfigure(config.agents, plan.names)
+        .finally(() => (this.cluster.frozen = false));
       const needsRestart = (["durability", "leaseMs"] as const).filter(
         (key) => config[key] !== this.parts.config[key],
       );
@@ -104,7 +106,7 @@ export class Gateway {
     this.phase = "stopping";
     await Promise.all([
       within(this.clock, LEAVE_MS, this.cluster.leave()),
-      this.holdings.close(this.cluster.peers.length > 0),
+      this.heldAgents.close(this.cluster.peers.length > 0),
     ]);
   }
 

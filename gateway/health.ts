@@ -8,17 +8,17 @@ import { noServers, reportOn } from "./replicas/report.js";
 const PROBE_MS = 1500;
 
 /** What its holder says of an agent, here or on another replica. Undefined while nobody serves it. */
-export function reportFor({ holdings, cluster }: Gateway, agentId: string): AgentReport | undefined {
-  const holding = holdings.serving.get(agentId);
+export function reportFor({ heldAgents, cluster }: Gateway, agentId: string): AgentReport | undefined {
+  const holding = heldAgents.serving.get(agentId);
   if (holding) return reportOn(holding.agent);
   const theirs = cluster.holderOf(agentId)?.agents.get(agentId);
   return theirs && { id: agentId, ...theirs };
 }
 
 /** It tries a write. */
-export async function isStoreUp({ clock, store, holdings }: Gateway): Promise<boolean> {
+export async function isStoreUp({ clock, store, heldAgents }: Gateway): Promise<boolean> {
   const takesWrites = await within(clock, PROBE_MS, store.heartbeat.takesWrites());
-  return takesWrites === true && holdings.serving.values().every(({ agent }) => agent.context.store.mayAct);
+  return takesWrites === true && heldAgents.serving.values().every(({ agent }) => agent.context.store.mayAct);
 }
 
 /** Of the whole service, whichever replica is asked. */
@@ -26,7 +26,7 @@ export async function healthOf(gateway: Gateway | undefined, { withDetails = fal
   const servers = noServers();
   if (!gateway) return { status: "unavailable", store: "down", mode: "serving", servers, quiescedAgents: 0 };
   const storeUp = await isStoreUp(gateway);
-  const { configs } = gateway.holdings;
+  const { configs } = gateway.heldAgents;
   const troubles = gateway.troubles.list();
   let degraded = false;
   let quiescedAgents = 0;
@@ -59,6 +59,6 @@ export async function healthOf(gateway: Gateway | undefined, { withDetails = fal
 /** One agent that is changing hands mustn't take every replica out of the load balancer. */
 export function isReady(gateway: Gateway | undefined): boolean {
   if (gateway?.phase !== "serving") return false;
-  const { holdings, cluster } = gateway;
-  return holdings.serving.size > 0 || holdings.configs.some(({ id }) => cluster.holderOf(id));
+  const { heldAgents, cluster } = gateway;
+  return heldAgents.serving.size > 0 || heldAgents.configs.some(({ id }) => cluster.holderOf(id));
 }

@@ -42,9 +42,9 @@ const family =
 const [gauge, counter, histogram] = [family("gauge"), family("counter"), family("histogram")];
 const sample = (labels: Labels, value: number | boolean = 0): Sample => ({ labels, value: Number(value) });
 
-function agentMetrics({ holdings, agents }: Gateway) {
+function agentMetrics({ heldAgents, agents }: Gateway) {
   const configured = (value: (agentId: string) => boolean) =>
-    holdings.configs.values().map(({ id }) => sample({ agent: id }, value(id)));
+    heldAgents.configs.values().map(({ id }) => sample({ agent: id }, value(id)));
   const ofAgents = (name: string, help: string, value: (agent: Agent) => number | boolean) => {
     const samples = agents.values().map((agent) => sample({ agent: agent.context.agentId }, value(agent)));
     return gauge(name, help, samples);
@@ -53,7 +53,7 @@ function agentMetrics({ holdings, agents }: Gateway) {
     gauge(
       "mcpl_lease_held",
       "1 while this replica holds the agent's lease and serves it.",
-      configured((id) => holdings.serving.has(id)),
+      configured((id) => heldAgents.serving.has(id)),
     ),
     ofAgents("mcpl_agent_quiesced", "1 while the agent is quiesced.", (agent) => agent.context.mode.quiesced),
     ofAgents(

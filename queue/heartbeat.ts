@@ -34,7 +34,7 @@ export interface Replica {
   endsAtMs: number;
 }
 
-type Reply = [
+type HeartbeatReply = [
   word: string,
   nowMs: number,
   ourLastBeat: number,
@@ -204,7 +204,7 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
   }
 
   /** A full store refuses it as a write, and then answers all the same, since agents must be served to free space. */
-  async #send(args: string[]): Promise<{ reply?: Reply; problem?: string }> {
+  async #send(args: string[]): Promise<{ reply?: HeartbeatReply; problem?: string }> {
     let result = await this.runner.run("heartbeat", KEYS, args);
     const fullBecause = result.kind === "refused" && meansFull(result.reason) ? result.reason : undefined;
     const script = fullBecause ? "heartbeatEvenIfFull" : "heartbeat";
@@ -212,10 +212,10 @@ export class Heartbeat extends EventEmitter<HeartbeatEvents> {
     if (result.kind === "refused" && (await this.ports.mend(result.reason)))
       result = await this.runner.run(script, KEYS, args);
     if (result.kind !== "ran") return { problem: result.reason };
-    return { reply: result.reply as Reply, problem: fullBecause };
+    return { reply: result.reply as HeartbeatReply, problem: fullBecause };
   }
 
-  #watch(others: Reply[3], storeNowMs: number): void {
+  #watch(others: HeartbeatReply[3], storeNowMs: number): void {
     const earlier = this.#listed;
     const nowMs = this.clock.monotonicMs();
     this.#listed = new Map();

@@ -27,7 +27,7 @@ export interface Submission {
 }
 
 /** The posts of one piece of work, by a hash of their words and place. */
-export interface Said {
+export interface SaidByWork {
   get(hash: string): string | undefined;
   includes(requestId: string): boolean;
   /** Throws if the turn has ended meanwhile, so that the change does nothing. */
@@ -41,7 +41,7 @@ export interface Terms {
   turnId?: string;
   traceparent?: string;
   /** With it, the same words to the same place are posted once, under whatever key. */
-  said?: Said;
+  said?: SaidByWork;
   whenDown?: "refuse" | "queue";
   expiresInSeconds?: number;
   cancellation?: Cancellation;
@@ -51,7 +51,7 @@ export interface Terms {
 export type Planned = Submission | Post | Finding;
 
 /** One answer, once it is known whether the change was stored. */
-type Reply = (status: ChangeStatus) => Answer;
+type AnswerOnceStored = (status: ChangeStatus) => Answer;
 
 export interface Submitted {
   status: ChangeStatus;
@@ -120,7 +120,7 @@ export class Acceptance {
     const { ledger, context } = this.outbox;
     const { status, value: replies } = await context.store.change("refuse", (change) => {
       const accepted: Post[] = [];
-      return Array.from(plan(change), (planned): Reply => {
+      return Array.from(plan(change), (planned): AnswerOnceStored => {
         if (planned instanceof Post) return () => this.outbox.follow(planned);
         if ("kind" in planned) return () => planned;
         const post = this.#judge(change, planned, terms, accepted);
@@ -135,7 +135,7 @@ export class Acceptance {
     return { status, answers: replies.map((reply) => reply(status)) };
   }
 
-  #standsForOtherWords(id: string, submissions: Submission[], said: Said | undefined): boolean {
+  #standsForOtherWords(id: string, submissions: Submission[], said: SaidByWork | undefined): boolean {
     const first = this.#recordOf(id);
     // A later attempt at a piece of work may word its reply anew, if the first wording certainly wasn't posted.
     if (!first || (isNotPosted(first) && said?.includes(id))) return false;
@@ -155,7 +155,7 @@ export class Acceptance {
   }
 
   /** The answer for words that their work has said before. Otherwise it notes that `id` says them. */
-  #saidBefore(change: Change, id: string, said: Said, hash: string): Post | Finding | undefined {
+  #saidBefore(change: Change, id: string, said: SaidByWork, hash: string): Post | Finding | undefined {
     const twinId = said.get(hash);
     const twin = twinId === undefined ? undefined : this.#recordOf(twinId);
     if (twinId !== undefined && !isNotPosted(twin))
@@ -232,7 +232,7 @@ export class Acceptance {
     return new Post(id, record, queueWhenDown, earlier?.ending.state, previous?.listen());
   }
 
-  #refuse(change: Change, submission: Submission, ending: Failure): Reply {
+  #refuse(change: Change, submission: Submission, ending: Failure): AnswerOnceStored {
     const { ledger, context, recorder } = this.outbox;
     const { id, identity, words, address, earlier } = submission;
     const route = isDestination(submission.route) ? submission.route : undefined;

@@ -14,7 +14,7 @@ import type { Address, Destination } from "./records.js";
 export type NoDestination =
   LookupFailure | Finding<"no-destination" | "whispered" | "not-an-event-id" | "kept-back" | "tool-denied">;
 
-type Said = Extract<InboxEvent, { type: "message" | "backlog" }>;
+type Answerable = Extract<InboxEvent, { type: "message" | "backlog" }>;
 
 export const isDestination = (found: Destination | NoDestination): found is Destination => !("kind" in found);
 
@@ -78,7 +78,7 @@ export class Destinations {
     );
   }
 
-  async #repliedTo(id: string, named: Channel | undefined): Promise<Said | NoDestination> {
+  async #repliedTo(id: string, named: Channel | undefined): Promise<Answerable | NoDestination> {
     const event = await this.inbox.repliedTo(id);
     // A notice can be about a channel, but nobody there said it.
     if (event) return event.type === "message" || event.type === "backlog" ? event : nowhere("no-channel");

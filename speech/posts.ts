@@ -8,7 +8,7 @@ import { applyVerdict, awaits, listHeld, type Verdict } from "./approvals.js";
 import { cancelled, viewOf, viewOfAll } from "./endings.js";
 import type { Outbox } from "./outbox/outbox.js";
 import type { Waiting } from "./records.js";
-import { saidIn, shortened, type Said } from "./said.js";
+import { saidIn, shortened, type KeptWords } from "./said.js";
 
 const LISTED_CHARS = 500;
 const MOST_UNFINISHED = 200;
@@ -55,7 +55,7 @@ export class Posts {
   async withWords(views: PostView[], mostChars = LISTED_CHARS): Promise<PostView[]> {
     const { ledger, inbox } = this.outbox;
     const ids = views.flatMap((view) => view.parts ?? view).map(({ requestId }) => requestId);
-    const said = new Map<string, Said>();
+    const said = new Map<string, KeptWords>();
     const idsByRef = new Map<string, string>();
     await Promise.all(
       ids.map(async (id) => {

@@ -5,15 +5,15 @@ import { cut } from "../contract/wording/phrases.js";
 import type { PostNote } from "../inbox/chronicle/notes.js";
 import type { Ended, Words } from "./records.js";
 
-export type Said = Pick<PostView, "truncated" | "replyTo" | "turnId"> & { text: string };
+export type KeptWords = Pick<PostView, "truncated" | "replyTo" | "turnId"> & { text: string };
 
-export const shortened = ({ text, truncated, replyTo, turnId }: Said, mostChars: number): Said =>
+export const shortened = ({ text, truncated, replyTo, turnId }: KeptWords, mostChars: number): KeptWords =>
   text.length > mostChars
     ? { text: cut(text, mostChars), truncated: true, replyTo, turnId }
     : { text, truncated, replyTo, turnId };
 
 /** Media aren't kept, only named. */
-export function saidIn({ content, replyTo, turnId }: Words, mostChars: number): Said {
+export function saidIn({ content, replyTo, turnId }: Words, mostChars: number): KeptWords {
   const text = content
     .map((block) => (block.type === "text" ? String(block.text) : `[${block.type}]`))
     .join("\n");

@@ -6,7 +6,7 @@ import { IN_PLACE_OF_RESULT } from "../contract/wording/turns.js";
 import type { AgentStore } from "../queue/agent-store.js";
 import type { Change } from "../queue/change.js";
 import type { Table } from "../queue/table.js";
-import type { Said } from "../speech/acceptance.js";
+import type { SaidByWork } from "../speech/acceptance.js";
 
 export const SPEECH = "speech";
 
@@ -121,7 +121,7 @@ export class Calls {
   }
 
   /** `expectOpen` throws once the calling turn has ended. */
-  saidIn(workId: string, expectOpen: () => void): Said {
+  saidIn(workId: string, expectOpen: () => void): SaidByWork {
     const get = (hash: string) => this.said.get(entryOf(workId, hash));
     return {
       get,

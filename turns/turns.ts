@@ -9,7 +9,7 @@ import type { AgentContext } from "../queue/agent-context.js";
 import { StoreUnavailable } from "../queue/agent-store.js";
 import type { ChangeStatus } from "../queue/change.js";
 import type { Relay } from "../relay/relay.js";
-import type { Said } from "../speech/acceptance.js";
+import type { SaidByWork } from "../speech/acceptance.js";
 import type { Speaking, Speech } from "../speech/speech.js";
 import { Board, type OpenTurn } from "./board.js";
 import { SPEECH } from "./calls.js";
@@ -39,7 +39,7 @@ export interface CallingTurn {
   workId: string;
   conversation: Conversation;
   replyTo?: string;
-  said: Said;
+  said: SaidByWork;
 }
 
 /**

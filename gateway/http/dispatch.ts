@@ -20,7 +20,7 @@ export async function dispatch(
   request: Request,
   response: Response,
 ): Promise<void> {
-  const { holdings, cluster, clock } = gateway;
+  const { heldAgents, cluster, clock } = gateway;
   const { spans } = gateway.telemetry;
   // The console asks all the time.
   const startSpan =
@@ -28,7 +28,7 @@ export async function dispatch(
       ? spans.startCall.bind(spans, agentId, route.path, request, response)
       : undefined;
   for (let waitedMs = 0; waitedMs <= HOLDER_WAIT_MS; waitedMs += HOLDER_POLL_MS) {
-    const holding = holdings.serving.get(agentId);
+    const holding = heldAgents.serving.get(agentId);
     if (holding?.agent.context.store.mayBeOutdated) {
       // If the store is there, the next renewal tells whose the agent is.
       if (waitedMs < RENEWAL_WAIT_MS) {
@@ -49,7 +49,7 @@ export async function dispatch(
     if (holder && !request.headers[FORWARDED_HEADER])
       return cluster.forwarder.forward(holder, request, response);
     if (holder || gateway.phase === "stopping") break;
-    if (holdings.refusalOf(agentId)) {
+    if (heldAgents.refusalOf(agentId)) {
       throw new Problem(
         503,
         "state-unreadable",

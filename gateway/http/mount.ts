@@ -108,9 +108,11 @@ export function mountRoutes(app: Express, site: Site, current: () => Gateway | u
   };
 }
 
-function agentNamedIn({ params: { agentId, serverId } }: Request, { holdings }: Gateway): string {
+function agentNamedIn({ params: { agentId, serverId } }: Request, { heldAgents }: Gateway): string {
   const agent =
-    agentId === undefined ? holdings.configWithServer(String(serverId)) : holdings.configOf(String(agentId));
+    agentId === undefined
+      ? heldAgents.configWithServer(String(serverId))
+      : heldAgents.configOf(String(agentId));
   if (agent) return agent.id;
   const what = agentId === undefined ? "server" : "agent";
   throw new Problem(404, `unknown-${what}`, `There is no ${what} ${named(String(agentId ?? serverId))}.`);

@@ -14,8 +14,8 @@ const PEER_WAIT_MS = 120_000;
 
 const modeAnswer = z.object({ mode: z.enum(["serving", "quiesced"]), agents: z.array(z.string()) });
 
-function agentsNamed({ holdings }: Gateway, agent: string | undefined): Set<string> {
-  const ids = new Set(holdings.configs.map(({ id }) => id));
+function agentsNamed({ heldAgents }: Gateway, agent: string | undefined): Set<string> {
+  const ids = new Set(heldAgents.configs.map(({ id }) => id));
   if (agent === undefined) return ids;
   if (ids.has(agent)) return new Set([agent]);
   throw new Problem(404, "unknown-agent", `There is no agent ${named(agent)}.`);
@@ -76,14 +76,14 @@ export const ADMIN_ORDER_ROUTES = [
       failedReplicas: z.array(z.string()),
     }),
     async handle(gateway, { request }) {
-      const { holdings, cluster } = gateway;
+      const { heldAgents, cluster } = gateway;
       const needsRestart = await gateway.reload().catch((error: unknown) => {
         throw reloadProblem(error);
       });
       const answers = await askPeers(gateway, cluster.peers, request, PEER_WAIT_MS);
       return {
         needsRestart,
-        refusedAgents: holdings.configs.map(({ id }) => id).filter((id) => holdings.refusalOf(id)),
+        refusedAgents: heldAgents.configs.map(({ id }) => id).filter((id) => heldAgents.refusalOf(id)),
         failedReplicas: answers.filter(({ ok }) => !ok).map(({ peer }) => peer.url),
       };
     },

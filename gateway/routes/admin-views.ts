@@ -21,7 +21,7 @@ export const ADMIN_VIEW_ROUTES = [
       const theirs = answers.flatMap(({ body }) => serverList.safeParse(body).data?.servers ?? []);
       const ours = await allInSlices(gateway.clock, gateway.agents, serversOf);
       const views = new Map([...theirs, ...ours.flat()].map((view) => [view.id, view]));
-      const ids = gateway.holdings.configs.flatMap(({ servers }) => servers.map(({ id }) => id));
+      const ids = gateway.heldAgents.configs.flatMap(({ servers }) => servers.map(({ id }) => id));
       return {
         servers: ids.flatMap((id) => views.get(id) ?? []),
         unanswered: ids.filter((id) => !views.has(id)),

@@ -24,7 +24,7 @@ export interface Target {
   clock: Clock;
 }
 
-export interface Delivery {
+export interface WebhookMessage {
   id: string;
   json: string;
   answerWithinMs: number;
@@ -91,7 +91,7 @@ function headersFor({ keys, clock }: Target, id: string, body: Buffer) {
 }
 
 /** Posts one delivery. Only a 2xx accepts it. */
-export function post(target: Target, { id, json, answerWithinMs, wantsJson }: Delivery) {
+export function post(target: Target, { id, json, answerWithinMs, wantsJson }: WebhookMessage) {
   const { url, signal, network, clock } = target;
   const body = Buffer.from(json);
   const request = network.request(url, { method: "POST", headers: headersFor(target, id, body), signal });

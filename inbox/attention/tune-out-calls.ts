@@ -8,7 +8,7 @@ import type { AgentContext } from "../../queue/agent-context.js";
 import type { Change } from "../../queue/change.js";
 import type { Feed } from "../feed/feed.js";
 import type { ServerInbox } from "../server-inbox.js";
-import { DEFAULT_TERMS, reasonToEnd, type Terms, type TuneOutRecords } from "./tune-out-records.js";
+import { DEFAULT_TERMS, reasonToEnd, type TuneOutTerms, type TuneOutRecords } from "./tune-out-records.js";
 import type { TuneOuts } from "./tune-outs.js";
 
 const STORE_WAIT_MS = 4000;
@@ -51,7 +51,7 @@ export class TuneOutCalls {
     const refusal = await this.#record(channel, (change) => {
       const nowMs = this.context.clock.nowMs();
       again = isTunedOut(channel);
-      const old: Terms = again
+      const old: TuneOutTerms = again
         ? records.termsOf(channel)
         : { sinceMs: nowMs, earlier: channel.decision, ...DEFAULT_TERMS };
       if (again && reasonToEnd(old, records.tallyOf(channel), nowMs))
@@ -80,7 +80,7 @@ export class TuneOutCalls {
   }
 
   /** The end is recorded first, so that it happens even if this call is cut short. */
-  async cancel(channel: Channel, ending: NonNullable<Terms["ending"]>): Promise<Finding> {
+  async cancel(channel: Channel, ending: NonNullable<TuneOutTerms["ending"]>): Promise<Finding> {
     const records = await this.#recordsOf(channel);
     if (!records) return serverLeft;
     if (!isTunedOut(channel)) return notTunedOut(channel, true);

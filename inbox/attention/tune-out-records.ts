@@ -25,7 +25,7 @@ const termsSchema = z.object({
   earlier: decisionSchema.optional(),
   ending: z.object({ reason: z.enum(["cancelled", "reader"]), note: z.string().optional() }).optional(),
 });
-export type Terms = z.infer<typeof termsSchema>;
+export type TuneOutTerms = z.infer<typeof termsSchema>;
 
 /** What has come in during a tune-out. */
 const tallySchema = z.object({
@@ -66,7 +66,7 @@ export const BACKLOGS = {
   loses: HELD,
 };
 
-export function reasonToEnd(terms: Terms, tally: Tally, nowMs: number): TuneOutEnd | undefined {
+export function reasonToEnd(terms: TuneOutTerms, tally: Tally, nowMs: number): TuneOutEnd | undefined {
   if (terms.ending) return terms.ending.reason;
   if (tally.wakes > terms.maxWakes) return "addressed";
   return (terms.untilMs ?? Infinity) <= nowMs ? "expired" : undefined;
@@ -77,13 +77,13 @@ const seatKey = (channel: Channel, seat: number) => `${seat}:${channel.id}`;
 /** One server's stored tune-outs. */
 export class TuneOutRecords {
   constructor(
-    readonly terms: Table<Terms>,
+    readonly terms: Table<TuneOutTerms>,
     readonly tallies: Table<Tally>,
     private readonly backlogs: Archive<MessageEvent, "held">,
   ) {}
 
   /** A tuned-out channel has terms, even if an operator deleted ours. */
-  termsOf(channel: Channel): Terms {
+  termsOf(channel: Channel): TuneOutTerms {
     return this.terms.get(channel.id) ?? { sinceMs: channel.decision?.atMs ?? 0, ...DEFAULT_TERMS };
   }
 

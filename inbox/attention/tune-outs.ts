@@ -14,11 +14,11 @@ import type { Feed } from "../feed/feed.js";
 import type { Intake } from "../intake/intake.js";
 import type { ServerInbox } from "../server-inbox.js";
 import { changeIn, FROM_SELF, isAddressed } from "../tags.js";
-import { reasonToEnd, type Terms, type TuneOutRecords } from "./tune-out-records.js";
+import { reasonToEnd, type TuneOutTerms, type TuneOutRecords } from "./tune-out-records.js";
 
 const jobKey = ({ serverId, id }: Channel) => JSON.stringify([serverId, id]);
 
-function nextBeatMs({ sinceMs, cadenceSeconds }: Terms, nowMs: number): number {
+function nextBeatMs({ sinceMs, cadenceSeconds }: TuneOutTerms, nowMs: number): number {
   const cadenceMs = cadenceSeconds * 1000;
   return sinceMs + (Math.floor((nowMs - sinceMs) / cadenceMs) + 1) * cadenceMs;
 }

@@ -21,9 +21,9 @@ const OVERHEAD_BYTES = 2048;
 const BUSY_BYTES = 32 << 20;
 
 /** What the server is told about one message. */
-export type Acceptance = { accepted: true; coalesce?: CoalesceResult } | Refused;
+export type IntakeResult = { accepted: true; coalesce?: CoalesceResult } | Refused;
 
-export const ACCEPTED: Acceptance = { accepted: true };
+export const ACCEPTED: IntakeResult = { accepted: true };
 
 /** A message or a push on its way to the store. */
 export interface Arrival extends Heard {
@@ -37,11 +37,11 @@ export interface Arrival extends Heard {
   history?: Heard[];
   /** It was recovered, and nothing says whether it addresses the agent. */
   unsorted?: boolean;
-  answer?: (acceptance: Acceptance) => void;
+  answer?: (acceptance: IntakeResult) => void;
 }
 
 /** Judges one of the arrivals that it was prepared for. Call it for each, in their order, in one transition. */
-export type Judge = (change: Change, arrival: Arrival) => Acceptance;
+export type Judge = (change: Change, arrival: Arrival) => IntakeResult;
 
 interface IntakePorts {
   /** Throws StoreUnavailable. */
@@ -50,13 +50,13 @@ interface IntakePorts {
   handOver(arrivals: Arrival[]): Promise<void>;
 }
 
-type Step = (change: Change) => unknown;
-interface Parts {
+type Write = (change: Change) => unknown;
+interface LongFrame {
   /** Adds the next part. False when that was the last. */
   addPart(): boolean;
   end(): void;
 }
-type Item = Arrival | Step | Parts | { alone: () => Promise<void> };
+type Item = Arrival | Write | LongFrame | { alone: () => Promise<void> };
 
 const isArrival = (item: Item): item is Arrival => "occurrence" in item;
 const weightOf = ({ bytes }: Arrival) => bytes + OVERHEAD_BYTES;
@@ -102,7 +102,7 @@ export class Intake {
   }
 
   /** A write that is committed with or after all that was added before it. */
-  addStep(step: Step): void {
+  addStep(step: Write): void {
     this.#push(step);
   }
 
@@ -111,9 +111,9 @@ export class Intake {
    * arrivals of its own meanwhile, each time with a step in the same commit.
    */
   alone(
-    work: (storeNow: (arrivals: Arrival[], step: Step) => Promise<void>) => Promise<void>,
+    work: (storeNow: (arrivals: Arrival[], step: Write) => Promise<void>) => Promise<void>,
   ): Promise<void> {
-    const storeNow = async (arrivals: Arrival[], step: Step) => {
+    const storeNow = async (arrivals: Arrival[], step: Write) => {
       for (const arrival of arrivals) this.#heldBytes += weightOf(arrival);
       await this.#judge([...arrivals, step]);
       await this.#answering.at(-1);
@@ -153,7 +153,7 @@ export class Intake {
   }
 
   /** Puts the next part at the head of the line. */
-  async #expand(parts: Parts): Promise<void> {
+  async #expand(parts: LongFrame): Promise<void> {
     const behind = this.#waiting.slice(1);
     this.#waiting = [];
     if (parts.addPart()) this.#waiting.push(parts);
@@ -182,7 +182,7 @@ export class Intake {
     const { store, clock } = this.context;
     const arrivals = items.filter(isArrival);
     const judgeAll = (change: Change, judge: Judge) => {
-      const acceptances: Acceptance[] = [];
+      const acceptances: IntakeResult[] = [];
       for (const item of items) {
         if (typeof item === "function") item(change);
         else if (isArrival(item)) acceptances.push(judge(change, item));
@@ -209,7 +209,10 @@ export class Intake {
     this.#answering.push(this.#answer(arrivals, undefined));
   }
 
-  async #answer(arrivals: Arrival[], commit: Promise<ChangeResult<Acceptance[]>> | undefined): Promise<void> {
+  async #answer(
+    arrivals: Arrival[],
+    commit: Promise<ChangeResult<IntakeResult[]>> | undefined,
+  ): Promise<void> {
     await this.#answering.at(-1);
     const result = await commit;
     if (result?.status === "stored")

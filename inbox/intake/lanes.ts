@@ -4,7 +4,7 @@ import type { Capability } from "../../reach/capabilities.js";
 import type { Connection, Inbound } from "../../reach/link.js";
 import { RPC, RpcError } from "../../reach/rpc-error.js";
 import type { Echoes } from "./echoes.js";
-import { ACCEPTED, type Acceptance, type Intake } from "./intake.js";
+import { ACCEPTED, type IntakeResult, type Intake } from "./intake.js";
 import { idIn, Malformed, readMessage, readPush, type Occurrence } from "./occurrence.js";
 import { channelIdOfPush, locate, type Location, type NoLocation } from "./location.js";
 import { MOST_NOTED_AT_ONCE, type MessageIds, type Refusals, type Refused } from "./refusals.js";
@@ -136,7 +136,7 @@ export class Lanes {
     occurrence: Occurrence,
     connection: Connection,
     bytes: number,
-  ): Acceptance | Promise<Acceptance> {
+  ): IntakeResult | Promise<IntakeResult> {
     if (!this.intake.hasRoomFor(bytes))
       return this.refusals.refuse(from.id, "store-away", {
         channelId: location.channel?.id,

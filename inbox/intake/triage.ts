@@ -13,7 +13,7 @@ import type { Coalescing } from "./coalescing.js";
 import { contentJsonOf, dedupeKeysOf, type Dedupe, type DedupeKeys } from "./dedupe.js";
 import type { Delivery } from "./delivery.js";
 import { echoAmong, type Echo, type Echoes } from "./echoes.js";
-import { ACCEPTED, type Acceptance, type Arrival, type Judge } from "./intake.js";
+import { ACCEPTED, type IntakeResult, type Arrival, type Judge } from "./intake.js";
 import { mayBeSummary } from "./occurrence.js";
 import type { Refusals } from "./refusals.js";
 
@@ -102,7 +102,7 @@ export class Triage {
       .flatMap((post) => post.receipt(this.context.clock) ?? []);
   }
 
-  #judge(change: Change, arrival: Arrival, keys: DedupeKeys, counts: Counts): Acceptance {
+  #judge(change: Change, arrival: Arrival, keys: DedupeKeys, counts: Counts): IntakeResult {
     const { coalescing, delivery, refusals } = this.parts;
     const { from, channel, occurrence, connection } = arrival;
     const { dedupe } = from;
