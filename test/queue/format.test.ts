@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { FORMAT_VERSION } from "../../queue/identity.js";
 import { startRig } from "../rig/index.js";
 import { end, take, workOf } from "../turns/helpers.js";
-import { PICTURE, SAMPLE, WAKE_RULES, WORK_SAMPLE } from "./formats/sample.js";
+import { LONG_TEXT, PICTURE, SAMPLE, WAKE_RULES, WORK_SAMPLE } from "./formats/sample.js";
 
 const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, index) => index + 1);
 
@@ -88,3 +88,12 @@ test.each(FORMATS.slice(1))(
     expect(server.postedTexts()).toEqual([]);
   },
 );
+
+test.each(FORMATS.slice(1))("values that format %i stored in pieces open whole", async (format) => {
+  const { gateway, redis } = await rigOn(`${format}-pieces`, WORK_SAMPLE);
+  expect(await redis.client.hlen("mcpl:agent:ada:pieces")).toBe(6);
+  await gateway.start();
+  const [event] = await gateway.events();
+  const { drafts } = (await gateway.call("drafts", { action: "read", draftIds: ["draft"] })).data;
+  expect([event.content[0].text === LONG_TEXT, drafts[0].text === LONG_TEXT]).toEqual([true, true]);
+});

@@ -23,3 +23,6 @@ export const WORK_SAMPLE: RigOptions = {
   gatewayConfig: { durability: "relaxed" },
   redis: ["--appendonly", "no"],
 };
+
+/** Several pieces long. */
+export const LONG_TEXT = "long 😀 words ".repeat(50_000).trim();

@@ -1,19 +1,20 @@
-// Saves stores that hold every kind of state. Run it once for each new format, and never again for a
-// released one: npx tsx test/queue/formats/save.ts
-import { constants, copyFileSync } from "node:fs";
+// Saves stores that hold every kind of state. Run it for each new format, and never delete a released
+// format's files: npx tsx test/queue/formats/save.ts
+import { copyFileSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { FORMAT_VERSION } from "../../../queue/identity.js";
 import { Rig, type RigOptions } from "../../rig/rig.js";
-import { PICTURE, SAMPLE, WAKE_RULES, WORK_SAMPLE } from "./sample.js";
+import { LONG_TEXT, PICTURE, SAMPLE, WAKE_RULES, WORK_SAMPLE } from "./sample.js";
 
 async function save(name: string, options: RigOptions, fill: (rig: Rig) => Promise<void>) {
+  const file = join(import.meta.dirname, `${name}.rdb`);
+  if (existsSync(file)) return;
   const rig = await new Rig(options).start();
   try {
     await fill(rig);
     await rig.gateway.stop();
     await rig.redis.client.save();
-    const file = join(import.meta.dirname, `${name}.rdb`);
-    copyFileSync(join(rig.redis.dir, "dump.rdb"), file, constants.COPYFILE_EXCL);
+    copyFileSync(join(rig.redis.dir, "dump.rdb"), file);
     console.log((await rig.redis.client.keys("mcpl:*")).sort().join("\n"));
   } finally {
     await rig.close();
@@ -60,4 +61,9 @@ await save(`${FORMAT_VERSION}-work`, WORK_SAMPLE, async ({ gateway, server }) =>
   await gateway.speak({ text: "said once", turnId: await take() });
   await gateway.call("remind", { note: "later", inSeconds: 300 * 86_400 });
   await gateway.call("channel_publish", { channelId: "press", content: "held", requestId: "held" });
+});
+
+await save(`${FORMAT_VERSION}-pieces`, WORK_SAMPLE, async ({ gateway, server }) => {
+  await server.mention("ops", LONG_TEXT);
+  await gateway.speak({ text: LONG_TEXT, requestId: "draft" });
 });
