@@ -38,14 +38,24 @@ export class SimulatedProxy
     const destroy = () => (far.close(), this.sockets.delete(proxied));
     const proxied = { pause: () => far.pause(), resume: () => far.resume(), destroy };
     let previous = textOf([]);
+    /** The end of a freeze resumes a socket whose request is trapped, and on TCP nothing can overtake that. */
+    let behindTrapped: Request[][] | undefined;
     far.onMessage = (requests) => {
+      if (behindTrapped) return void behindTrapped.push(requests);
       const text = textOf(requests);
       const trap = this.takeTrap(text, previous);
       previous = text;
       if (!trap) return this.redis.serve(far, requests);
+      const behind: Request[][] = (behindTrapped = []);
+      const land = () => {
+        behindTrapped = undefined;
+        if (!server.alive) return;
+        this.redis.serve(far, requests);
+        if (!far.closed) for (const next of behind) far.onMessage(next);
+      };
       // The trap is the test's, so what follows from it must not run as Redis.
       far.pause();
-      scheduler.outside.soon(() => trap.spring(far, () => server.alive && this.redis.serve(far, requests)));
+      scheduler.outside.soon(() => trap.spring(far, land));
     };
     far.onClose = destroy;
     this.sockets.add(proxied);
