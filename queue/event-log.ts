@@ -4,12 +4,10 @@ import { LONG } from "../util/long-text.js";
 import { giveWay } from "../util/steps.js";
 import type { AgentStore } from "./agent-store.js";
 import type { Change } from "./change.js";
-import { isReference, referenceIn, whole } from "./pieces.js";
+import { allWhole, isReference, READ_AT_ONCE_BYTES, referenceIn } from "./pieces.js";
 import { decodeRecord, LOST_PIECE, restoring, UnreadableState, type StateSpec } from "./restore.js";
 
 const CHECKED_AT_RESTORE = { entries: 1000, bytes: 4 << 20 };
-/** Redis serves nobody else while it reads. */
-const READ_AT_ONCE_BYTES = 512 << 10;
 
 const natural = z.int().min(0);
 export const positionSchema = z.object({ ms: natural, n: natural });
@@ -147,12 +145,11 @@ export class EventLog {
   async textsAt(ids: string[], bytes: number): Promise<(string | undefined)[]> {
     if (ids.length === 0) return [];
     const texts = await this.store.read((redis) => redis.eval(READ_TEXTS, 1, this.spec.key, bytes, ...ids));
-    const found: (string | undefined)[] = [];
-    for (const text of fitting(texts as string[], bytes, (text) => text)) {
-      const json = isReference(text) ? await this.#whole(ids[found.length]!, text) : text;
-      found.push(json ? this.store.names.withCurrentIds(json) : undefined);
-    }
-    return found;
+    const found = await this.#allWhole(
+      ids,
+      fitting(texts as string[], bytes, (text) => text),
+    );
+    return found.map((json) => (json ? this.store.names.withCurrentIds(json) : undefined));
   }
 
   async at(position: Position): Promise<LogEntry | undefined> {
@@ -204,24 +201,30 @@ export class EventLog {
 
   /** Leaves out a long entry that is removed while it is read. */
   async #decodeRead(raw: RawEntry[]): Promise<LogEntry[]> {
+    const texts = await this.#allWhole(
+      raw.map(([id]) => id),
+      raw.map(textIn),
+    );
     const entries: LogEntry[] = [];
-    for (const entry of raw) {
-      const [id, text] = [entry[0], textIn(entry)];
-      const json = isReference(text) ? await this.#whole(id, text) : text;
-      if (json === null) continue;
-      if (!json.startsWith('{"id":') || !json.endsWith("}")) throw this.#unreadable(id);
+    raw.forEach((entry, at) => {
+      const json = texts[at] ?? null;
+      if (json === null) return;
+      if (!json.startsWith('{"id":') || !json.endsWith("}")) throw this.#unreadable(entry[0]);
       entries.push({ at: this.#milestoneOf(entry), json: this.store.names.withCurrentIds(json) });
-    }
+    });
     return entries;
   }
 
-  async #whole(entry: string, reference: string): Promise<string | null> {
-    const place = { type: "stream", key: this.spec.key, entry } as const;
-    const json = await this.store.read((redis) => whole(redis, place, reference));
-    if (isReference(json)) throw this.#unreadable(entry, LOST_PIECE);
+  async #allWhole(ids: string[], stored: string[]): Promise<(string | null)[]> {
+    if (!stored.some(isReference)) return stored;
+    const placeAt = (at: number) => ({ type: "stream", key: this.spec.key, entry: ids[at]! }) as const;
+    const texts = await this.store.read((redis) => allWhole(redis, stored, placeAt));
+    const lost = texts.findIndex(isReference);
+    if (lost !== -1) throw this.#unreadable(ids[lost]!, LOST_PIECE);
     // Joining the pieces has held the event loop, and the caller's use of them will too.
-    if (json && json.length > LONG) await giveWay(this.store.clock, json.length);
-    return json;
+    const long = texts.find((json) => json !== null && json.length > LONG);
+    if (long) await giveWay(this.store.clock, long.length);
+    return texts;
   }
 
   #milestoneOf([id, [, , , totals = ""]]: RawEntry): Milestone {

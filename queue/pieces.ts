@@ -8,6 +8,9 @@ export const PIECES_STATE = "pieces";
 /** Neither JSON nor a blob's escaped type can start like this. */
 const MARK = "%pieces ";
 
+/** Redis serves nobody else while it reads. */
+export const READ_AT_ONCE_BYTES = 512 << 10;
+
 /** Where a value belongs: a hash's field, or a stream's entry. */
 export interface Place {
   type: "hash" | "stream";
@@ -53,7 +56,7 @@ export async function textAt(redis: Redis, { type, key, entry }: Place): Promise
  * The value that a text read from `place` stands for; null if it has been deleted since. One that has lost a piece
  * stays a reference, which no reader accepts.
  */
-export async function whole(redis: Redis, place: Place, text: string | null): Promise<string | null> {
+async function whole(redis: Redis, place: Place, text: string | null): Promise<string | null> {
   const reference = referenceIn(text);
   if (!reference) return text;
   const pieces: string[] = [];
@@ -69,12 +72,27 @@ export async function whole(redis: Redis, place: Place, text: string | null): Pr
   return pieces.join("");
 }
 
+/** As `whole`, for each text. The shorter values are fetched side by side, or many would take as many round trips. */
+export async function allWhole(redis: Redis, texts: (string | null)[], placeAt: (index: number) => Place) {
+  const values = [...texts];
+  const fetching: Promise<unknown>[] = [];
+  let chars = 0;
+  for (let at = 0; at < texts.length; at++) {
+    const text = texts[at] ?? null;
+    const reference = referenceIn(text);
+    if (!reference) continue;
+    if ((chars += reference.chars) > READ_AT_ONCE_BYTES) {
+      await Promise.all(fetching.splice(0));
+      chars = reference.chars;
+    }
+    fetching.push(whole(redis, placeAt(at), text).then((value) => (values[at] = value)));
+  }
+  await Promise.all(fetching);
+  return values;
+}
+
 /** As HMGET, with each value whole. */
 export async function readFields(redis: Redis, key: string, fields: string[]): Promise<(string | null)[]> {
   const texts = (await redis.call("HMGET", [key].concat(fields))) as (string | null)[];
-  for (let at = 0; at < texts.length; at++) {
-    const text = texts[at] ?? null;
-    if (isReference(text)) texts[at] = await whole(redis, { type: "hash", key, entry: fields[at]! }, text);
-  }
-  return texts;
+  return allWhole(redis, texts, (at) => ({ type: "hash", key, entry: fields[at]! }));
 }

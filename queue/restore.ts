@@ -5,7 +5,7 @@ import { messageOf } from "../util/json.js";
 import { Refusal } from "../util/refusal.js";
 import type { KeyType } from "./change.js";
 import { decodeField } from "./keys.js";
-import { isReference, whole } from "./pieces.js";
+import { allWhole, isReference } from "./pieces.js";
 
 /** A stored state, in the words that a refusal needs. */
 export interface StateSpec {
@@ -86,13 +86,14 @@ export async function restoreRecords<T>(
   let cursor = "0";
   do {
     const [next, page] = await restoring(spec, () => redis.hscan(spec.key, cursor, "COUNT", 1000));
-    for (let at = 0; at < page.length; at += 2) {
-      const field = page[at] ?? "";
-      const stored = page[at + 1] ?? "";
-      const place = { type: "hash", key: spec.key, entry: field } as const;
-      const text = isReference(stored) ? await restoring(spec, () => whole(redis, place, stored)) : stored;
+    const [fields, stored] = [page.filter((_, at) => at % 2 === 0), page.filter((_, at) => at % 2 === 1)];
+    const texts = await restoring(spec, () =>
+      allWhole(redis, stored, (at) => ({ type: "hash", key: spec.key, entry: fields[at]! })),
+    );
+    fields.forEach((field, at) => {
+      const text = texts[at] ?? null;
       if (text !== null) records.set(decodeId(spec, field), decodeRecord(spec, text, field));
-    }
+    });
     cursor = next;
   } while (cursor !== "0" && records.size < enough);
   return records;
