@@ -12,6 +12,14 @@ const LONG_STEP_MS = 10;
 export const giveWay = (clock: Clock, chars: number): Promise<void> =>
   sleep(clock, Math.min(LONGEST_PAUSE_MS, Math.ceil(chars / LONG)));
 
+/** Runs all the steps now, for a caller that keeps nobody else waiting. */
+export function inOneGo<T>(steps: Steps<T>): T {
+  for (;;) {
+    const step = steps.next();
+    if (step.done) return step.value;
+  }
+}
+
 /** Runs each step in a turn of its own, or the rest at once when `isUrgent` says so. */
 export async function inTurns<T>(clock: Clock, steps: Steps<T>, isUrgent = () => false): Promise<T> {
   await nextTurn(clock);

@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { isObject } from "../../util/json.js";
-import type { Steps } from "../../util/steps.js";
+import { inOneGo, type Steps } from "../../util/steps.js";
 import type { AgentConfig, Config } from "./config.js";
 import { ownershipProblems } from "./ownership.js";
 import { type Problem, refusalFor, wordIssue } from "./problems.js";
@@ -10,11 +10,7 @@ import { fillVariables } from "./variables.js";
 
 /** Reads and checks a config file. Throws a `Refusal` that lists what to fix. */
 export function loadConfig(path: string, env = process.env): Config {
-  const steps = loadConfigInSteps(path, env);
-  for (;;) {
-    const step = steps.next();
-    if (step.done) return step.value;
-  }
+  return inOneGo(loadConfigInSteps(path, env));
 }
 
 /** For a process that is serving: a fleet's config takes a third of a second. */

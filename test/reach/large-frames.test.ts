@@ -2,6 +2,7 @@ import { expect, test, vi } from "vitest";
 import { Redactor } from "../../reach/redactor.js";
 import { readFrame, readLargeFrame } from "../../reach/rpc/frames.js";
 import { LONG } from "../../util/long-text.js";
+import { inOneGo } from "../../util/steps.js";
 import { connected, TRANSPORTS, until } from "./harness.js";
 
 const long = "x".repeat(2 * LONG);
@@ -20,10 +21,7 @@ test.each([
     Buffer.from(text),
     new Redactor([{ name: "token", value: SECRET, kind: "named" }]),
   ];
-  const steps = readLargeFrame(data, redactor);
-  let step = steps.next();
-  while (!step.done) step = steps.next();
-  expect(step.value).toEqual(readFrame(data, redactor));
+  expect(inOneGo(readLargeFrame(data, redactor))).toEqual(readFrame(data, redactor));
 });
 
 test("a malformed large frame is never decoded whole", () => {

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { Redactor } from "../../reach/redactor.js";
 import { secretsOf } from "../../reach/secrets.js";
 import { LONG } from "../../util/long-text.js";
+import { inOneGo } from "../../util/steps.js";
 import { listen, nodeEndpoint, watchLink } from "./harness.js";
 import { sharedRig, RpcError } from "../rig/index.js";
 
@@ -207,8 +208,6 @@ test("a file loses the bytes of a secret, and no other", () => {
 test("a secret is found where two steps of a large frame meet", () => {
   const redactor = new Redactor([{ name: "token", value: UNNAMED, kind: "named" }]);
   const message = { result: [" ".repeat(LONG - 20) + UNNAMED] };
-  const steps = redactor.largeMessage(message, Buffer.from(JSON.stringify(message)));
-  let step = steps.next();
-  while (!step.done) step = steps.next();
-  expect(JSON.stringify(step.value).replaceAll(" ", "")).toBe('{"result":["[redacted]"]}');
+  const redacted = inOneGo(redactor.largeMessage(message, Buffer.from(JSON.stringify(message))));
+  expect(JSON.stringify(redacted).replaceAll(" ", "")).toBe('{"result":["[redacted]"]}');
 });

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { wellFormedJson } from "../../util/exact-json.js";
 import { parseInPieces } from "../../util/json-pieces.js";
 import { parseJson } from "../../util/json.js";
+import { inOneGo } from "../../util/steps.js";
 
 fc.configureGlobal({ seed: 20_270_110, numRuns: 400 });
 
@@ -29,7 +30,7 @@ const text = fc.oneof(
 
 function inPieces(json) {
   const steps = parseInPieces(Buffer.from(json), (piece) => JSON.parse(wellFormedJson(piece)), PIECE_BYTES);
-  for (let step = steps.next(); ; step = steps.next()) if (step.done) return JSON.stringify(step.value);
+  return JSON.stringify(inOneGo(steps));
 }
 const atOnce = (json) => JSON.stringify(parseJson(wellFormedJson(Buffer.from(json).toString())));
 
